@@ -1,0 +1,1 @@
+//! The relay's wire types and the laptop's end of the bridge.

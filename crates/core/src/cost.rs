@@ -1,0 +1,211 @@
+//! Cost records: tokens and money spent on one model.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{MAX_NAME_BYTES, check_name, check_size, thousands};
+use crate::{Invalid, Money, Prices, Stamp};
+
+/// A model's name, as the agent gave it.
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+#[schemars(inline, with = "String", description = "")]
+pub struct Model(String);
+
+impl Model {
+    /// The name as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The name in lower case with `-` for `.` and spaces, and without a provider's prefix or a release date.
+    pub fn canonical(&self) -> String {
+        let name = self
+            .0
+            .rsplit('/')
+            .next()
+            .unwrap_or(&self.0)
+            .to_ascii_lowercase()
+            .replace(['.', ' ', '@'], "-");
+        match name.rsplit_once('-') {
+            Some((stem, date))
+                if date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
+                stem.to_owned()
+            }
+            _ => name,
+        }
+    }
+
+    /// Whether an agent that calls its model by this name may mean `full`: `Sonnet` may mean `claude-sonnet-4-5`.
+    pub fn may_mean(&self, full: &Self) -> bool {
+        let (short, full) = (self.canonical(), full.canonical());
+        full == short
+            || full
+                .strip_prefix("claude-")
+                .is_some_and(|rest| rest == short || rest.split('-').any(|word| word == short))
+    }
+}
+
+impl TryFrom<String> for Model {
+    type Error = Invalid;
+
+    fn try_from(name: String) -> Result<Self, Invalid> {
+        check_name("a model's name", &name)?;
+        Ok(Self(name))
+    }
+}
+
+impl FromStr for Model {
+    type Err = Invalid;
+
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        name.trim().to_owned().try_into()
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Token counts, by the price that each kind has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Tokens {
+    /// Input that didn't come from the cache.
+    pub input_tokens: u64,
+    /// Output, reasoning included.
+    pub output_tokens: u64,
+    /// Input read from the cache.
+    pub cache_read_tokens: u64,
+    /// Input written to the cache for five minutes.
+    pub cache_write_5m_tokens: u64,
+    /// Input written to the cache for an hour.
+    pub cache_write_1h_tokens: u64,
+}
+
+impl Tokens {
+    /// The most tokens of one kind in one record.
+    pub const MAX: u64 = 10_000_000_000;
+
+    /// The five counts, in the order of the fields.
+    pub fn counts(&self) -> [u64; 5] {
+        [
+            self.input_tokens,
+            self.output_tokens,
+            self.cache_read_tokens,
+            self.cache_write_5m_tokens,
+            self.cache_write_1h_tokens,
+        ]
+    }
+
+    /// The inverse of [`Tokens::counts`].
+    pub fn from_counts([input, output, cache_read, write_5m, write_1h]: [u64; 5]) -> Self {
+        Self {
+            input_tokens: input,
+            output_tokens: output,
+            cache_read_tokens: cache_read,
+            cache_write_5m_tokens: write_5m,
+            cache_write_1h_tokens: write_1h,
+        }
+    }
+
+    /// All five counts, added up.
+    pub fn total(&self) -> u64 {
+        self.counts().into_iter().fold(0, u64::saturating_add)
+    }
+}
+
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        let (ours, theirs) = (self.counts(), other.counts());
+        *self =
+            Self::from_counts(std::array::from_fn(|kind| ours[kind].saturating_add(theirs[kind])));
+    }
+}
+
+/// How a cost became known.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CostOrigin {
+    /// A person or agent gave it, by command or tool.
+    #[default]
+    Reported,
+    /// It was read from an agent's transcript or output.
+    Captured,
+}
+
+/// Tokens and money spent on one model.
+///
+/// A captured record replaces the stored one with its id if it has more tokens, since a reply is
+/// first seen with a partial count. No other record ever changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CostRecord {
+    /// Its identity.
+    #[serde(flatten)]
+    pub stamp: Stamp,
+    /// The model.
+    pub model: Model,
+    /// What was used.
+    #[serde(flatten)]
+    pub tokens: Tokens,
+    /// What it cost. `None` is unpriced: reports price it once the model's price is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Money>,
+    /// The phase that it was spent on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// How it became known.
+    #[serde(default)]
+    pub origin: CostOrigin,
+}
+
+impl CostRecord {
+    /// The most that one record may cost.
+    pub const MAX_COST: Money = Money::from_dollars(1_000_000);
+
+    /// The record with its cost worked out, if it had none and the model's price is known.
+    pub fn priced(mut self, prices: &Prices) -> Self {
+        self.cost = self.cost.or_else(|| prices.cost(&self.model, &self.tokens));
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Invalid> {
+        if let Some(count) = self.tokens.counts().into_iter().find(|&count| count > Tokens::MAX) {
+            return Err(Invalid(format!(
+                "{} tokens is more than one record may hold ({}): check the count",
+                thousands(count),
+                thousands(Tokens::MAX)
+            )));
+        }
+        if let Some(cost) = self.cost.filter(|&cost| cost > Self::MAX_COST) {
+            return Err(Invalid(format!(
+                "{cost} is more than one record may cost ({}): give US dollars",
+                Self::MAX_COST
+            )));
+        }
+        check_size("a phase", self.phase.as_deref().unwrap_or_default(), MAX_NAME_BYTES)
+    }
+}

@@ -1,0 +1,37 @@
+//! Autopilot's domain: the records that make up flight state, and the rules about them.
+//!
+//! Start at [`Store`], which every back end implements, and [`Record`], which it keeps.
+//!
+//! **Invariant:** this crate opens no file or socket and starts no runtime. It reads the clock
+//! only to stamp a new record or id.
+//!
+//! **Invariant:** input is checked once, when it is parsed into a type. Inner code trusts the type.
+
+mod checkpoint;
+mod cost;
+mod entry;
+mod error;
+mod id;
+mod money;
+mod price;
+mod project;
+mod record;
+mod report;
+pub mod run;
+mod store;
+pub mod text;
+pub mod time;
+
+pub use checkpoint::{Checkpoint, State, StateList};
+pub use cost::{CostOrigin, CostRecord, Model, Tokens};
+pub use entry::{Entry, EntryKind, Status};
+pub use error::{Invalid, StoreError};
+pub use id::{ExecutionId, Lane, ProjectId, RecordId};
+pub use money::Money;
+pub use price::{Prices, Rates};
+pub use project::{
+    Execution, ExecutionStatus, NewProject, Project, ProjectKey, ProjectStatus, TaskProgress,
+};
+pub use record::{Record, Stamp};
+pub use report::{CostQuery, CostReport, CostRow, GroupBy, Totals, Unpriced, Usage};
+pub use store::{CheckpointQuery, Cursor, LogQuery, Page, PageQuery, Receipt, Store, StoreResult};

@@ -1,0 +1,1 @@
+//! Orchestrated runs: their events, and the state that those fold into.

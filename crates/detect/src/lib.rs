@@ -1,0 +1,1 @@
+//! Finds the project and chooses its back end.

@@ -1,0 +1,1 @@
+//! Run preferences, and the guard as a pure decision.

@@ -1,0 +1,1 @@
+//! Flight state in a project's `.autopilot/` folder.

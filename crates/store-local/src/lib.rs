@@ -1,0 +1,13 @@
+//! Everything that Autopilot keeps on disk.
+//!
+//! **Invariant:** a write that returns `Ok` has been synced. Appends are locked, and rewrites are atomic.
+//!
+//! **Invariant:** nothing here needs an async runtime.
+
+pub mod files;
+pub mod ledger;
+pub mod outbox;
+pub mod plan;
+pub mod runs;
+pub mod sql;
+pub mod transcripts;

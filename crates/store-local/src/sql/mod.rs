@@ -1,0 +1,1 @@
+//! The store on SQL, for SQLite and PostgreSQL alike.

@@ -1,0 +1,1 @@
+//! Both ends of Autopilot's MCP tool contract.

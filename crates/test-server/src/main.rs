@@ -1,0 +1,3 @@
+//! A small stdio MCP server for trying the bridge.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Tests, builds and benchmarks the workspace.
+
+fn main() {}
