@@ -32,7 +32,7 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
 
 /// Reads a `--since` value: what [`parse_time`] reads, `today`, `yesterday`, or an age such as `7d`.
 pub fn parse_since(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, Invalid> {
-    let now = now.to_zoned(zone.clone());
+    let now = now.to_zoned_datetime(zone.clone());
     let text = text.trim();
     let time = match text.to_ascii_lowercase().as_str() {
         "today" => now.start_of_day().ok().map(|day| day.timestamp()),
@@ -64,7 +64,7 @@ pub fn parse_zone(name: &str) -> Result<TimeZone, Invalid> {
 pub fn zone_name(zone: &TimeZone) -> String {
     jiff::fmt::temporal::DateTimePrinter::new()
         .time_zone_to_string(zone)
-        .unwrap_or_else(|_| now().to_zoned(zone.clone()).strftime("%:z").to_string())
+        .unwrap_or_else(|_| now().to_zoned_datetime(zone.clone()).strftime("%:z").to_string())
 }
 
 /// `time` as people read it, to the second, in `zone`.
