@@ -1,1 +1,34 @@
-//! Finds the project and chooses its back end.
+//! What the surroundings say: which project this is, and whether a Control Tower keeps its state.
+//!
+//! Read the [`Environment`], find the [`Workspace`], and let [`detect`] choose the back end.
+//!
+//! **Invariant:** nothing here opens a connection, and no agent's config file is ever changed.
+//!
+//! **Invariant:** a config that may name a tower is never skipped. If it can't be read, that is an error.
+//!
+//! **Invariant:** a file that came with a repository starts no program and gets no secret until it is trusted.
+
+mod agent_config;
+mod choose;
+mod entry;
+mod environment;
+mod error;
+mod expand;
+mod files;
+mod git;
+mod logins;
+mod settings;
+mod tower;
+mod trust;
+mod workspace;
+
+pub use choose::{Detection, Flags, Step, detect};
+pub use entry::runs_our_server;
+pub use environment::{Environment, Homes};
+pub use error::DetectError;
+pub use files::{Access, replace_file};
+pub use logins::{Login, Logins, check_transport, token_for};
+pub use settings::Settings;
+pub use tower::{BaseUrl, Endpoint, Source, Tower};
+pub use trust::{Trusted, trust_project};
+pub use workspace::Workspace;

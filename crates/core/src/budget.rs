@@ -1,0 +1,168 @@
+//! Budgets: how much one flight may spend.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::text::{excerpt, thousands};
+use crate::{Invalid, Money, Totals};
+
+/// A number of tokens, which people write as `500000`, `500,000`, `500K` or `1.5M`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct TokenCount(pub u64);
+
+impl FromStr for TokenCount {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let number = text.trim().replace('_', "");
+        let (number, scale) = match (number.strip_suffix(['k', 'K']), number.strip_suffix(['m', 'M'])) {
+            (Some(number), _) => (number, 1_000),
+            (_, Some(number)) => (number, 1_000_000),
+            _ => (number.as_str(), 1),
+        };
+        // Money reads the same spellings of a number, exactly, in millionths.
+        let millionths = number.parse::<Money>().ok().filter(|_| !number.contains('$'));
+        match millionths.and_then(|number| number.micros().checked_mul(scale)) {
+            Some(count) if count.is_multiple_of(1_000_000) => Ok(Self(count / 1_000_000)),
+            _ => Err(Invalid(format!("`{}` is not a number of tokens: give one like 80000, 500K or 1.5M", excerpt(text)))),
+        }
+    }
+}
+
+impl fmt::Display for TokenCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tokens", thousands(self.0))
+    }
+}
+
+/// How serious the spending is. Each level includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BudgetLevel {
+    /// Say so once, and go on.
+    Warning,
+    /// Ask whether to go on, if there is somebody to ask.
+    Alert,
+    /// Start nothing more.
+    Stop,
+}
+
+/// Limits for one flight. One that is unset is never reached.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[expect(missing_docs, reason = "each field is one level's limit on money or on input plus output tokens")]
+pub struct Budget {
+    #[serde(deserialize_with = "spelled")]
+    pub warn_cost: Option<Money>,
+    #[serde(deserialize_with = "spelled")]
+    pub alert_cost: Option<Money>,
+    #[serde(deserialize_with = "spelled")]
+    pub max_cost: Option<Money>,
+    #[serde(deserialize_with = "spelled")]
+    pub warn_tokens: Option<TokenCount>,
+    #[serde(deserialize_with = "spelled")]
+    pub alert_tokens: Option<TokenCount>,
+    #[serde(deserialize_with = "spelled")]
+    pub max_tokens: Option<TokenCount>,
+}
+
+/// Reads a limit that is written as a number or as text.
+fn spelled<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let value = Option::<serde_json::Value>::deserialize(deserializer)?;
+    let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
+}
+
+/// A limit that spending has reached.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct BudgetReached {
+    /// Its level.
+    pub level: BudgetLevel,
+    /// The limit, such as `$25.00` or `1,000,000 tokens`.
+    pub limit: String,
+    /// What was spent, in the same unit.
+    pub spent: String,
+    /// How many records have no price, and so count as tokens alone.
+    pub unpriced_records: u64,
+}
+
+impl fmt::Display for BudgetReached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "this flight has used {}, and its budget's {} level is {}", self.spent, self.level, self.limit)?;
+        if self.unpriced_records > 0 {
+            write!(f, " ({} unpriced record(s) count as tokens only)", self.unpriced_records)?;
+        }
+        Ok(())
+    }
+}
+
+impl Budget {
+    /// What `takeoff` uses for each limit that the user hasn't set.
+    pub const DEFAULT: Self = Self {
+        warn_cost: Some(Money::from_dollars(10)),
+        alert_cost: Some(Money::from_dollars(25)),
+        max_cost: Some(Money::from_dollars(50)),
+        warn_tokens: Some(TokenCount(500_000)),
+        alert_tokens: Some(TokenCount(1_000_000)),
+        max_tokens: Some(TokenCount(2_000_000)),
+    };
+
+    /// These limits, with `other`'s where these are unset.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            warn_cost: self.warn_cost.or(other.warn_cost),
+            alert_cost: self.alert_cost.or(other.alert_cost),
+            max_cost: self.max_cost.or(other.max_cost),
+            warn_tokens: self.warn_tokens.or(other.warn_tokens),
+            alert_tokens: self.alert_tokens.or(other.alert_tokens),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+        }
+    }
+
+    /// The most serious limit that a flight's spending has reached.
+    pub fn check(&self, spent: &Totals) -> Option<BudgetReached> {
+        let tokens = TokenCount(spent.tokens.input_tokens.saturating_add(spent.tokens.output_tokens));
+        let levels = [
+            (BudgetLevel::Stop, self.max_cost, self.max_tokens),
+            (BudgetLevel::Alert, self.alert_cost, self.alert_tokens),
+            (BudgetLevel::Warning, self.warn_cost, self.warn_tokens),
+        ];
+        levels.into_iter().find_map(|(level, cost_limit, token_limit)| {
+            let (limit, used) = match (cost_limit, token_limit) {
+                (Some(limit), _) if spent.cost >= limit => (limit.to_string(), spent.cost.rounded().to_string()),
+                (_, Some(limit)) if tokens >= limit => (limit.to_string(), tokens.to_string()),
+                _ => return None,
+            };
+            Some(BudgetReached { level, limit, spent: used, unpriced_records: spent.unpriced_records })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Tokens;
+
+    #[test]
+    fn token_counts_take_suffixes() {
+        let read = |text: &str| text.parse().ok().map(|TokenCount(count)| count);
+        assert_eq!(["80,000", "500k", "1.5M"].map(read), [Some(80_000), Some(500_000), Some(1_500_000)]);
+        assert_eq!(["1.5", "-1", "$5", "lots"].map(read), [None; 4]);
+    }
+
+    #[test]
+    fn cost_or_tokens_at_a_limit_reach_it() {
+        let level = |dollars, input_tokens| {
+            let tokens = Tokens { input_tokens, cache_read_tokens: 9_000_000, ..Tokens::default() };
+            let spent = Totals { cost: Money::from_dollars(dollars), tokens, ..Totals::default() };
+            Budget::DEFAULT.check(&spent).map(|reached| reached.level)
+        };
+        assert_eq!(level(9, 499_999), None);
+        assert_eq!(level(10, 0), Some(BudgetLevel::Warning));
+        assert_eq!(level(10, 1_000_000), Some(BudgetLevel::Alert));
+        assert_eq!(level(50, 0), Some(BudgetLevel::Stop));
+    }
+}
