@@ -1,1 +1,18 @@
-//! End-to-end tests.
+//! End-to-end tests, through the built binary.
+
+mod bridge;
+mod contract;
+mod dashboard;
+mod detect;
+mod hook;
+mod manual;
+mod mcp;
+mod outbox;
+mod relay;
+mod runs;
+mod setup;
+mod state;
+mod support;
+mod takeoff;
+mod tower;
+mod usage;

@@ -1,3 +1,44 @@
-//! Flight state, guarded runs and an MCP bridge for people who run coding agents.
+//! The `autopilot` binary: arguments, wiring and output.
+//!
+//! **Invariant:** no rule of the domain lives here. A command parses, calls a library and renders.
+//!
+//! **Invariant:** results go to stdout and all else to stderr, and users' text reaches neither raw.
+//!
+//! **Invariant:** a command on local files starts no async runtime.
 
-fn main() {}
+mod args;
+mod backend;
+mod commands;
+mod context;
+mod error;
+mod logging;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::context::Context;
+use crate::error::{CliResult, Exit};
+
+fn main() -> ExitCode {
+    let exit = match Cli::try_parse() {
+        Ok(cli) => run(cli).map_or_else(|error| error.report(), |()| Exit::Done),
+        Err(usage) if usage.print().is_ok() && !usage.use_stderr() => Exit::Done,
+        Err(_) => Exit::Usage,
+    };
+    // To an agent, a hook that exits with 2 means "block this".
+    if exit == Exit::Usage && std::env::args_os().any(|arg| arg == "hook") {
+        return Exit::Failed.into();
+    }
+    exit.into()
+}
+
+fn run(cli: Cli) -> CliResult {
+    let ctx = Context::new(cli.global)?;
+    if ctx.env.var(logging::VARIABLE).is_some() && !cli.command.starts_its_own_log() {
+        logging::start(&ctx.env, "off", false)?;
+    }
+    cli.command.run(&ctx)
+}

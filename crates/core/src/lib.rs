@@ -7,6 +7,7 @@
 //!
 //! **Invariant:** input is checked once, when it is parsed into a type. Inner code trusts the type.
 
+mod budget;
 mod checkpoint;
 mod cost;
 mod entry;
@@ -22,6 +23,7 @@ mod store;
 pub mod text;
 pub mod time;
 
+pub use budget::{Budget, BudgetLevel, BudgetReached, TokenCount};
 pub use checkpoint::{Checkpoint, State, StateList};
 pub use cost::{CostOrigin, CostRecord, Model, Tokens};
 pub use entry::{Entry, EntryKind, Status};

@@ -59,7 +59,7 @@ impl Scope {
     /// Drops all that isn't about an entry of ours, and says whether anything is left.
     fn keep_ours(&mut self) -> bool {
         self.mcp_servers.iter_mut().for_each(|servers| servers.retain(|name, _| ENTRY_NAMES.contains(&name.as_str())));
-        for projects in &mut self.projects {
+        if let Some(projects) = &mut self.projects {
             projects.retain(|_, scope| scope.as_mut().is_some_and(Self::keep_ours));
         }
         ENTRY_NAMES.iter().any(|name| self.server(name).is_some() || self.disables(name) || self.rejects(name))

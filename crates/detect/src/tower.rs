@@ -137,7 +137,7 @@ impl Source {
     }
 
     /// The source in words, with the entry's name.
-    pub(crate) fn place(&self) -> String {
+    pub fn place(&self) -> String {
         match self {
             Self::File { entry: Some(name), .. } => format!("the entry `{name}` in {self}"),
             Self::File { entry: None, .. } => format!("`tower:` in {self}"),

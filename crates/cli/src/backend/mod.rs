@@ -1,0 +1,106 @@
+//! The detected back end, opened for this project.
+
+pub(crate) mod local;
+#[cfg(feature = "mcp")]
+pub(crate) mod tower;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use autopilot_core::{ProjectId, Receipt, Record, Store, StoreResult};
+use autopilot_detect::{Detection, Workspace};
+
+use crate::context::Context;
+use crate::error::CliResult;
+use crate::output::Text;
+
+/// Opens the detected back end and does `work` on it.
+pub(crate) fn with<T>(ctx: &Context, work: impl AsyncFnOnce(&Backend) -> CliResult<T>) -> CliResult<T> {
+    let detection = ctx.detect(&ctx.flags())?;
+    block_on(&detection, Box::pin(async { work(&Backend::open(ctx, &detection)?).await }))
+}
+
+/// Drives `work` to its end, on a runtime only if there is a tower to talk to.
+pub(crate) fn block_on<T>(detection: &Detection, work: Pin<Box<dyn Future<Output = CliResult<T>> + '_>>) -> CliResult<T> {
+    match detection.tower {
+        #[cfg(feature = "mcp")]
+        Some(_) => tower::runtime()?.block_on(work),
+        _ => pollster::block_on(work),
+    }
+}
+
+/// A store, and the project that commands use it for.
+pub(crate) struct Backend {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) detection: Detection,
+    workspace: Workspace,
+}
+
+impl Backend {
+    /// Opens the back end that `detection` chose. It makes no connection yet.
+    pub(crate) fn open(ctx: &Context, detection: &Detection) -> CliResult<Self> {
+        let store = match &detection.tower {
+            None => local::open(ctx)?,
+            #[cfg(feature = "mcp")]
+            Some(tower) => tower::open(ctx, tower)?,
+            #[cfg(not(feature = "mcp"))]
+            Some(tower) => {
+                let what = format!("the tower at {}, from {},", tower.label, tower.source);
+                return Err(crate::error::CliError::needs_feature(crate::error::Exit::Config, what, "mcp")
+                    .hint("or pass `--local` to use the project's files"));
+            }
+        };
+        Ok(Self { store, detection: detection.clone(), workspace: ctx.workspace.clone() })
+    }
+
+    pub(crate) fn is_tower(&self) -> bool {
+        self.detection.tower.is_some()
+    }
+
+    /// The `source` of JSON results.
+    pub(crate) fn source(&self) -> &'static str {
+        source(&self.detection)
+    }
+
+    /// This project, if the store knows it. Reading registers nothing.
+    pub(crate) async fn project(&self) -> StoreResult<Option<ProjectId>> {
+        self.store.project_lookup(&self.workspace.key()).await
+    }
+
+    /// This project, registered now if this is its first use.
+    pub(crate) async fn registered(&self) -> StoreResult<ProjectId> {
+        match self.project().await? {
+            Some(project) => Ok(project),
+            None => self.store.project_register(&self.workspace.describe()).await,
+        }
+    }
+
+    /// Stores a record in this project. Every command's writes come through here.
+    pub(crate) async fn write(&self, record: Record) -> CliResult<Receipt> {
+        record.check()?;
+        Ok(self.store.write(self.registered().await?, record).await?)
+    }
+
+    /// Starts the output of `takeoff`, `cockpit` or `altitude`.
+    pub(crate) fn banner(&self, ctx: &Context, command: &str, purpose: &str) -> Text {
+        if self.detection.forced {
+            ctx.out.notice("Using local file-based state (--local flag)");
+        }
+        let mut text = Text::default();
+        text.banner(command, if self.is_tower() { "Control Tower" } else { "Local" }, purpose);
+        text
+    }
+
+    /// Ends that output with the project's page, if there is one.
+    pub(crate) fn dashboard_link(&self, project: Option<ProjectId>, text: &mut Text) {
+        if let (Some(tower), Some(project)) = (&self.detection.tower, project) {
+            let address = tower.base_url().map_or_else(|| "http://localhost:3000".to_owned(), String::from);
+            text.line(format_args!("\nView in dashboard: {address}/projects/{project}"));
+        }
+    }
+}
+
+/// The `source` of JSON results.
+pub(crate) fn source(detection: &Detection) -> &'static str {
+    if detection.tower.is_some() { "mcp" } else { "local" }
+}

@@ -1,0 +1,11 @@
+//! `autopilot progress`.
+
+use crate::context::Context;
+use crate::error::{CliError, CliResult, Exit};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args, _ctx: &Context) -> CliResult {
+    Err(CliError::new(Exit::Failed, "`progress` is not built yet"))
+}

@@ -1,0 +1,11 @@
+//! `autopilot run`.
+
+use crate::context::Context;
+use crate::error::{CliError, CliResult, Exit};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_args: Args, _ctx: &Context) -> CliResult {
+    Err(CliError::new(Exit::Failed, "`run` is not built yet"))
+}
