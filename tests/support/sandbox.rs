@@ -40,7 +40,13 @@ impl Sandbox {
             ("USER", "dev".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
-        Self { _folder: Arc::new(folder), root, home, project, vars: vars.map(|(name, value)| (name.to_owned(), value)).into() }
+        Self {
+            _folder: Arc::new(folder),
+            root,
+            home,
+            project,
+            vars: vars.map(|(name, value)| (name.to_owned(), value)).into(),
+        }
     }
 
     /// The same machine with one more variable set.
@@ -79,7 +85,10 @@ impl Sandbox {
     /// Runs `autopilot` with `input` on stdin.
     pub(crate) fn run_with(&self, args: &[&str], input: impl AsRef<[u8]>) -> Outcome {
         let mut stdin = tempfile::tempfile().expect("a temporary file");
-        stdin.write_all(input.as_ref()).and_then(|()| stdin.rewind()).expect("the input is written");
+        stdin
+            .write_all(input.as_ref())
+            .and_then(|()| stdin.rewind())
+            .expect("the input is written");
         self.command(args).stdin(stdin).output().expect("autopilot starts").into()
     }
 
@@ -92,8 +101,17 @@ impl Sandbox {
     /// Runs git, which must succeed, and gives what it printed.
     #[track_caller]
     pub(crate) fn git(&self, args: &[&str]) -> String {
-        let identity = ["-c", "user.name=dev", "-c", "user.email=dev@example.com", "-c", "init.defaultBranch=main"];
-        Outcome::from(self.program("git").args(identity).args(args).output().expect("git starts")).ok().stdout
+        let identity = [
+            "-c",
+            "user.name=dev",
+            "-c",
+            "user.email=dev@example.com",
+            "-c",
+            "init.defaultBranch=main",
+        ];
+        Outcome::from(self.program("git").args(identity).args(args).output().expect("git starts"))
+            .ok()
+            .stdout
     }
 
     /// Makes the project a git repository with one commit on `main`.
@@ -134,7 +152,11 @@ pub(crate) struct Outcome {
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -148,7 +170,10 @@ impl Outcome {
     /// Asserts the exit code, and that stderr holds `cause`.
     #[track_caller]
     pub(crate) fn fails(self, code: i32, cause: &str) -> Self {
-        assert!(self.code == code && self.stderr.contains(cause), "expected exit {code} and {cause:?}, but got\n{self}");
+        assert!(
+            self.code == code && self.stderr.contains(cause),
+            "expected exit {code} and {cause:?}, but got\n{self}"
+        );
         self
     }
 
@@ -183,5 +208,8 @@ pub(crate) fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T
 
 /// A loopback port that nothing listens on just now.
 pub(crate) fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .and_then(|listener| listener.local_addr())
+        .expect("a free port")
+        .port()
 }

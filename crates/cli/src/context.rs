@@ -18,14 +18,24 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(global: Global) -> CliResult<Self> {
         let env = Environment::current().map_err(|error| {
-            CliError::new(Exit::Failed, format!("can't find the working folder: {error}")).hint("change to a folder that exists")
+            CliError::new(Exit::Failed, format!("can't find the working folder: {error}"))
+                .hint("change to a folder that exists")
         })?;
-        Ok(Self { workspace: Workspace::current(&env), env, out: Output { json: global.json }, global })
+        Ok(Self {
+            workspace: Workspace::current(&env),
+            env,
+            out: Output { json: global.json },
+            global,
+        })
     }
 
     /// What the command line says about the back end.
     pub(crate) fn flags(&self) -> Flags {
-        Flags { local: self.global.local, tower: self.global.tower.clone(), started_by_agent: false }
+        Flags {
+            local: self.global.local,
+            tower: self.global.tower.clone(),
+            started_by_agent: false,
+        }
     }
 
     /// Chooses the back end, and tells the user of any file that was skipped.
@@ -39,7 +49,8 @@ impl Context {
     pub(crate) fn named_lane(&self) -> CliResult<Option<Lane>> {
         let variable = || self.env.var("AUTOPILOT_LANE").map(str::parse).transpose();
         self.global.lane.clone().map_or_else(variable, |lane| Ok(Some(lane))).map_err(|invalid| {
-            CliError::new(Exit::Config, format!("AUTOPILOT_LANE: {invalid}")).hint("correct the variable, or unset it")
+            CliError::new(Exit::Config, format!("AUTOPILOT_LANE: {invalid}"))
+                .hint("correct the variable, or unset it")
         })
     }
 
@@ -50,13 +61,15 @@ impl Context {
 
     /// The built-in prices, under the user's and the project's.
     pub(crate) fn prices(&self) -> CliResult<Prices> {
-        let (project, user) = (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
+        let (project, user) =
+            (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
         Ok(project.prices.or(user.prices).unwrap_or_default())
     }
 
     /// The limits that the project's config sets, and else the user's.
     pub(crate) fn budget(&self) -> CliResult<Budget> {
-        let (project, user) = (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
+        let (project, user) =
+            (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
         Ok(project.budget.unwrap_or_default().or(user.budget.unwrap_or_default()))
     }
 }

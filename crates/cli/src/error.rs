@@ -134,7 +134,9 @@ impl From<Invalid> for CliError {
 
 fn io_hint(error: &std::io::Error) -> &'static str {
     match error.kind() {
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "check that you may read and write there, then try again",
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            "check that you may read and write there, then try again"
+        }
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some disk space, then try again",
         _ => "check that path, then try again",
     }
@@ -146,17 +148,28 @@ impl From<StoreError> for CliError {
         let plain = |exit, hint| Self::new(exit, &error).hint(hint);
         match &error {
             StoreError::Invalid(_) => Self::new(Exit::Usage, &error),
-            StoreError::NotFound(_) => plain(Exit::Failed, "check the id against a listing, such as `autopilot checkpoint list`"),
+            StoreError::NotFound(_) => plain(
+                Exit::Failed,
+                "check the id against a listing, such as `autopilot checkpoint list`",
+            ),
             StoreError::Io { source, .. } => plain(Exit::Failed, io_hint(source)),
-            StoreError::Damaged { .. } => plain(Exit::Failed, "put the file right by hand, then try again"),
+            StoreError::Damaged { .. } => {
+                plain(Exit::Failed, "put the file right by hand, then try again")
+            }
             StoreError::Unreachable(_) => trouble(Exit::Unavailable, &UNREACHABLE),
             StoreError::TokenRefused(_) => trouble(Exit::TokenRefused, &TOKEN_REFUSED),
             StoreError::Database(_) => trouble(Exit::Unavailable, &DATABASE),
-            StoreError::Forbidden(_) => plain(Exit::TokenRefused, "ask the tower's admin for a role or a token that allows this"),
-            StoreError::MissingTool(_) => {
-                plain(Exit::Config, "run `autopilot detect` to see which server that is, then upgrade it or rename its entry")
+            StoreError::Forbidden(_) => plain(
+                Exit::TokenRefused,
+                "ask the tower's admin for a role or a token that allows this",
+            ),
+            StoreError::MissingTool(_) => plain(
+                Exit::Config,
+                "run `autopilot detect` to see which server that is, then upgrade it or rename its entry",
+            ),
+            StoreError::Protocol(_) => {
+                plain(Exit::Failed, "run `autopilot doctor`, and check the server's logs")
             }
-            StoreError::Protocol(_) => plain(Exit::Failed, "run `autopilot doctor`, and check the server's logs"),
         }
     }
 }

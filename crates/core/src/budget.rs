@@ -17,16 +17,20 @@ impl FromStr for TokenCount {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let number = text.trim().replace('_', "");
-        let (number, scale) = match (number.strip_suffix(['k', 'K']), number.strip_suffix(['m', 'M'])) {
-            (Some(number), _) => (number, 1_000),
-            (_, Some(number)) => (number, 1_000_000),
-            _ => (number.as_str(), 1),
-        };
+        let (number, scale) =
+            match (number.strip_suffix(['k', 'K']), number.strip_suffix(['m', 'M'])) {
+                (Some(number), _) => (number, 1_000),
+                (_, Some(number)) => (number, 1_000_000),
+                _ => (number.as_str(), 1),
+            };
         // Money reads the same spellings of a number, exactly, in millionths.
         let millionths = number.parse::<Money>().ok().filter(|_| !number.contains('$'));
         match millionths.and_then(|number| number.micros().checked_mul(scale)) {
             Some(count) if count.is_multiple_of(1_000_000) => Ok(Self(count / 1_000_000)),
-            _ => Err(Invalid(format!("`{}` is not a number of tokens: give one like 80000, 500K or 1.5M", excerpt(text)))),
+            _ => Err(Invalid(format!(
+                "`{}` is not a number of tokens: give one like 80000, 500K or 1.5M",
+                excerpt(text)
+            ))),
         }
     }
 }
@@ -38,7 +42,9 @@ impl fmt::Display for TokenCount {
 }
 
 /// How serious the spending is. Each level includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BudgetLevel {
@@ -53,7 +59,10 @@ pub enum BudgetLevel {
 /// Limits for one flight. One that is unset is never reached.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[expect(missing_docs, reason = "each field is one level's limit on money or on input plus output tokens")]
+#[expect(
+    missing_docs,
+    reason = "each field is one level's limit on money or on input plus output tokens"
+)]
 pub struct Budget {
     #[serde(deserialize_with = "spelled")]
     pub warn_cost: Option<Money>,
@@ -70,7 +79,9 @@ pub struct Budget {
 }
 
 /// Reads a limit that is written as a number or as text.
-fn spelled<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid>>(deserializer: D) -> Result<Option<T>, D::Error> {
+fn spelled<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     let value = Option::<serde_json::Value>::deserialize(deserializer)?;
     let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
@@ -91,7 +102,11 @@ pub struct BudgetReached {
 
 impl fmt::Display for BudgetReached {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "this flight has used {}, and its budget's {} level is {}", self.spent, self.level, self.limit)?;
+        write!(
+            f,
+            "this flight has used {}, and its budget's {} level is {}",
+            self.spent, self.level, self.limit
+        )?;
         if self.unpriced_records > 0 {
             write!(f, " ({} unpriced record(s) count as tokens only)", self.unpriced_records)?;
         }
@@ -124,7 +139,8 @@ impl Budget {
 
     /// The most serious limit that a flight's spending has reached.
     pub fn check(&self, spent: &Totals) -> Option<BudgetReached> {
-        let tokens = TokenCount(spent.tokens.input_tokens.saturating_add(spent.tokens.output_tokens));
+        let tokens =
+            TokenCount(spent.tokens.input_tokens.saturating_add(spent.tokens.output_tokens));
         let levels = [
             (BudgetLevel::Stop, self.max_cost, self.max_tokens),
             (BudgetLevel::Alert, self.alert_cost, self.alert_tokens),
@@ -132,11 +148,18 @@ impl Budget {
         ];
         levels.into_iter().find_map(|(level, cost_limit, token_limit)| {
             let (limit, used) = match (cost_limit, token_limit) {
-                (Some(limit), _) if spent.cost >= limit => (limit.to_string(), spent.cost.rounded().to_string()),
+                (Some(limit), _) if spent.cost >= limit => {
+                    (limit.to_string(), spent.cost.rounded().to_string())
+                }
                 (_, Some(limit)) if tokens >= limit => (limit.to_string(), tokens.to_string()),
                 _ => return None,
             };
-            Some(BudgetReached { level, limit, spent: used, unpriced_records: spent.unpriced_records })
+            Some(BudgetReached {
+                level,
+                limit,
+                spent: used,
+                unpriced_records: spent.unpriced_records,
+            })
         })
     }
 }
@@ -149,7 +172,10 @@ mod tests {
     #[test]
     fn token_counts_take_suffixes() {
         let read = |text: &str| text.parse().ok().map(|TokenCount(count)| count);
-        assert_eq!(["80,000", "500k", "1.5M"].map(read), [Some(80_000), Some(500_000), Some(1_500_000)]);
+        assert_eq!(
+            ["80,000", "500k", "1.5M"].map(read),
+            [Some(80_000), Some(500_000), Some(1_500_000)]
+        );
         assert_eq!(["1.5", "-1", "$5", "lots"].map(read), [None; 4]);
     }
 

@@ -58,11 +58,15 @@ impl Scope {
 
     /// Drops all that isn't about an entry of ours, and says whether anything is left.
     fn keep_ours(&mut self) -> bool {
-        self.mcp_servers.iter_mut().for_each(|servers| servers.retain(|name, _| ENTRY_NAMES.contains(&name.as_str())));
+        self.mcp_servers
+            .iter_mut()
+            .for_each(|servers| servers.retain(|name, _| ENTRY_NAMES.contains(&name.as_str())));
         if let Some(projects) = &mut self.projects {
             projects.retain(|_, scope| scope.as_mut().is_some_and(Self::keep_ours));
         }
-        ENTRY_NAMES.iter().any(|name| self.server(name).is_some() || self.disables(name) || self.rejects(name))
+        ENTRY_NAMES
+            .iter()
+            .any(|name| self.server(name).is_some() || self.disables(name) || self.rejects(name))
     }
 }
 
@@ -82,7 +86,10 @@ pub(crate) fn read(path: &Path) -> Result<Option<Scope>, Unreadable> {
         match serde_json::from_str(&text) {
             Ok(scope) => return Ok(Some(scope)),
             Err(error) if rereads == 0 => {
-                return Err(Unreadable { error: DetectError::json(path, &error), names_us: names_us(&text) });
+                return Err(Unreadable {
+                    error: DetectError::json(path, &error),
+                    names_us: names_us(&text),
+                });
             }
             Err(_) => std::thread::sleep(REREADS.1),
         }
@@ -92,7 +99,10 @@ pub(crate) fn read(path: &Path) -> Result<Option<Scope>, Unreadable> {
 
 fn names_us(text: &str) -> bool {
     ENTRY_NAMES.iter().any(|name| {
-        text.split(&format!("\"{name}\"")).skip(1).map(str::trim_start).any(|after| after.is_empty() || after.starts_with(':'))
+        text.split(&format!("\"{name}\""))
+            .skip(1)
+            .map(str::trim_start)
+            .any(|after| after.is_empty() || after.starts_with(':'))
     })
 }
 
@@ -127,8 +137,13 @@ pub(crate) fn read_large(path: &Path, homes: &Homes) -> Result<Option<Scope>, Un
 fn version_of(path: &Path, metadata: &Metadata) -> Option<String> {
     let modified = metadata.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
     // A second write within one tick of the file system's clock would look the same.
-    let tick = if modified.subsec_nanos() == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
+    let tick = if modified.subsec_nanos() == 0 {
+        Duration::from_secs(2)
+    } else {
+        Duration::from_millis(20)
+    };
     let settled = SystemTime::UNIX_EPOCH.elapsed().ok()?.abs_diff(modified) > tick;
-    (settled && metadata.len() >= CACHE_FROM_BYTES)
-        .then(|| format!("{} {} {modified:?} {:?}", path.display(), metadata.len(), metadata.created().ok()))
+    (settled && metadata.len() >= CACHE_FROM_BYTES).then(|| {
+        format!("{} {} {modified:?} {:?}", path.display(), metadata.len(), metadata.created().ok())
+    })
 }

@@ -43,7 +43,11 @@ pub struct Detection {
 }
 
 /// Chooses the back end. It makes no connection.
-pub fn detect(env: &Environment, workspace: &Workspace, flags: &Flags) -> Result<Detection, DetectError> {
+pub fn detect(
+    env: &Environment,
+    workspace: &Workspace,
+    flags: &Flags,
+) -> Result<Detection, DetectError> {
     if flags.local || env.is_on("AUTOPILOT_LOCAL") {
         return Ok(Detection { forced: true, ..Detection::default() });
     }
@@ -53,7 +57,9 @@ pub fn detect(env: &Environment, workspace: &Workspace, flags: &Flags) -> Result
         (None, url) => url.map(|url| Entry::base(url, Source::Variable)),
     };
     let entry = match given {
-        Some(entry) if flags.started_by_agent => search.check_given(&entry).map(|()| Some(entry))?,
+        Some(entry) if flags.started_by_agent => {
+            search.check_given(&entry).map(|()| Some(entry))?
+        }
         Some(entry) => Some(entry),
         None => {
             let entry = search.in_files()?;
@@ -70,7 +76,8 @@ pub(crate) fn project_entries(workspace: &Workspace) -> Result<Vec<Entry>, Detec
     let mut entries = Vec::new();
     for root in workspace.config_roots() {
         let path = root.join(".mcp.json");
-        let scope = agent_config::read(&path).map_err(|unreadable| unreadable.error)?.unwrap_or_default();
+        let scope =
+            agent_config::read(&path).map_err(|unreadable| unreadable.error)?.unwrap_or_default();
         for (name, entry) in scope.servers() {
             if ENTRY_NAMES.contains(&name.as_str()) || runs_our_server(entry) {
                 entries.extend(Entry::parse(entry, in_file(&path, name))?);
@@ -86,7 +93,9 @@ fn in_file(path: &Path, name: &str) -> Source {
 }
 
 fn in_settings(path: &Path) -> Result<Option<Entry>, DetectError> {
-    Ok(Settings::read(path)?.tower.map(|url| Entry::base(&url, Source::File { path: path.to_owned(), entry: None })))
+    Ok(Settings::read(path)?
+        .tower
+        .map(|url| Entry::base(&url, Source::File { path: path.to_owned(), entry: None })))
 }
 
 struct Search<'a> {
@@ -99,12 +108,15 @@ impl Search<'_> {
     fn in_files(&mut self) -> Result<Option<Entry>, DetectError> {
         let roots = self.workspace.config_roots();
         let claude_json = self.env.claude_json();
-        let user = self.readable(&claude_json, agent_config::read_large(&claude_json, &self.env.homes))?;
+        let user =
+            self.readable(&claude_json, agent_config::read_large(&claude_json, &self.env.homes))?;
         let locals: Vec<_> = roots.iter().filter_map(|root| user.as_ref()?.project(root)).collect();
         let disabled = |name: &str| locals.iter().any(|local| local.disables(name));
 
         for local in &locals {
-            if let Some(entry) = self.in_scope(&claude_json, " (this project's part)", local, &disabled)? {
+            if let Some(entry) =
+                self.in_scope(&claude_json, " (this project's part)", local, &disabled)?
+            {
                 return Ok(Some(entry));
             }
         }
@@ -117,7 +129,8 @@ impl Search<'_> {
             }
         }
         if let Some(user) = &user
-            && let Some(entry) = self.in_scope(&claude_json, " (for all projects)", user, &disabled)?
+            && let Some(entry) =
+                self.in_scope(&claude_json, " (for all projects)", user, &disabled)?
         {
             return Ok(Some(entry));
         }
@@ -134,9 +147,13 @@ impl Search<'_> {
         if let Some(scope) = self.readable(&path, agent_config::read(&path))? {
             let settings_dirs = [self.env.claude_dir(), root.join(".claude")];
             let off = |name: &str| {
-                let files = settings_dirs.iter().flat_map(|dir| [dir.join("settings.json"), dir.join("settings.local.json")]);
+                let files = settings_dirs
+                    .iter()
+                    .flat_map(|dir| [dir.join("settings.json"), dir.join("settings.local.json")]);
                 locals.iter().any(|local| local.disables(name) || local.rejects(name))
-                    || files.filter_map(|file| agent_config::read(&file).ok()?).any(|settings| settings.rejects(name))
+                    || files
+                        .filter_map(|file| agent_config::read(&file).ok()?)
+                        .any(|settings| settings.rejects(name))
             };
             if let Some(entry) = self.in_scope(&path, "", &scope, &off)? {
                 return Ok(Some(entry));
@@ -158,7 +175,9 @@ impl Search<'_> {
         disabled: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Entry>, DetectError> {
         let mut findings = Vec::new();
-        for (name, written) in ENTRY_NAMES.iter().filter_map(|name| Some((name, scope.server(name)?))) {
+        for (name, written) in
+            ENTRY_NAMES.iter().filter_map(|name| Some((name, scope.server(name)?)))
+        {
             if is_switched_off(written) || disabled(name) {
                 findings.push(format!("`{name}` is switched off in the agent"));
                 continue;
@@ -170,24 +189,44 @@ impl Search<'_> {
                 Some(entry) => return Ok(Some(entry)),
                 None => {
                     self.found.own_server.get_or_insert_with(|| path.to_owned());
-                    findings.push(format!("`{name}` runs our own `autopilot mcp`, which is not a tower"));
+                    findings.push(format!(
+                        "`{name}` runs our own `autopilot mcp`, which is not a tower"
+                    ));
                 }
             }
         }
-        let finding = if findings.is_empty() { "no `control-tower` or `autopilot` entry".into() } else { findings.join("; ") };
+        let finding = if findings.is_empty() {
+            "no `control-tower` or `autopilot` entry".into()
+        } else {
+            findings.join("; ")
+        };
         self.pass(path, part, finding);
         Ok(None)
     }
 
     /// Passes over a file that is missing, or that doesn't parse and can't have named a tower.
-    fn readable(&mut self, path: &Path, read: Result<Option<Scope>, Unreadable>) -> Result<Option<Scope>, DetectError> {
+    fn readable(
+        &mut self,
+        path: &Path,
+        read: Result<Option<Scope>, Unreadable>,
+    ) -> Result<Option<Scope>, DetectError> {
         match read {
             Ok(Some(scope)) => return Ok(Some(scope)),
             Ok(None) => self.pass(path, "", "no such file".to_owned()),
-            Err(Unreadable { error, names_us }) if names_us || self.last_source().as_deref() == Some(path) => return Err(error),
+            Err(Unreadable { error, names_us })
+                if names_us || self.last_source().as_deref() == Some(path) =>
+            {
+                return Err(error);
+            }
             Err(Unreadable { error, .. }) => {
-                self.found.warnings.push(format!("skipped a config file in the search for a tower: {error}"));
-                self.pass(path, "", "can't be read, and shows no sign of naming a tower".to_owned());
+                self.found
+                    .warnings
+                    .push(format!("skipped a config file in the search for a tower: {error}"));
+                self.pass(
+                    path,
+                    "",
+                    "can't be read, and shows no sign of naming a tower".to_owned(),
+                );
             }
         }
         Ok(None)
@@ -204,7 +243,8 @@ impl Search<'_> {
             let Ok(Some(scope)) = agent_config::read(&path) else { continue };
             for (name, written) in scope.servers().filter(|(_, written)| runs_our_server(written)) {
                 // An entry that sets the variable for us would be trusting itself.
-                let trusted = self.env.is_on("AUTOPILOT_TRUST") && written["env"]["AUTOPILOT_TRUST"].is_null();
+                let trusted = self.env.is_on("AUTOPILOT_TRUST")
+                    && written["env"]["AUTOPILOT_TRUST"].is_null();
                 if let Some(entry) = Entry::parse(written, in_file(&path, name))?
                     && !trusted
                     && entry.url(self.env).map_or(true, |named| named == url)
@@ -217,7 +257,11 @@ impl Search<'_> {
     }
 
     fn memory(&self) -> PathBuf {
-        self.env.homes.data.join("sources").join(trust::digest(self.workspace.root().as_os_str().as_encoded_bytes()))
+        self.env
+            .homes
+            .data
+            .join("sources")
+            .join(trust::digest(self.workspace.root().as_os_str().as_encoded_bytes()))
     }
 
     fn last_source(&self) -> Option<PathBuf> {

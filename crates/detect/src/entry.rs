@@ -10,7 +10,9 @@ use url::Url;
 
 use crate::expand::expand;
 use crate::tower::{http_url, is_loopback};
-use crate::{BaseUrl, DetectError, Endpoint, Environment, Logins, Source, Tower, check_transport, token_for};
+use crate::{
+    BaseUrl, DetectError, Endpoint, Environment, Logins, Source, Tower, check_transport, token_for,
+};
 
 /// Set for a stdio tower. If that turns out to be a wrapper around `autopilot mcp`, it won't start itself again.
 pub(crate) const NESTED: &str = "AUTOPILOT_NESTED";
@@ -74,7 +76,10 @@ impl Entry {
 
     /// Reads an agent's server entry. `None` is our own `autopilot mcp`, with no tower of its own.
     pub(crate) fn parse(entry: &Value, source: Source) -> Result<Option<Self>, DetectError> {
-        let bad = |reason: &str| DetectError::BadTower { place: source.place(), reason: reason.to_owned() };
+        let bad = |reason: &str| DetectError::BadTower {
+            place: source.place(),
+            reason: reason.to_owned(),
+        };
         let fields = Fields::deserialize(entry)
             .map_err(|_| bad("`url` and `command` are text, `args` is a list, and `headers` and `env` are objects"))?;
         let args: Vec<_> = fields.args.into_iter().flatten().map(as_text).collect();
@@ -82,8 +87,11 @@ impl Entry {
         let target = match (fields.url, fields.command) {
             _ if runs_our_server(entry) => {
                 let joined = args.iter().find_map(|arg| arg.strip_prefix("--tower="));
-                let apart = args.iter().skip_while(|arg| *arg != "--tower").nth(1).map(String::as_str);
-                let Some(url) = joined.or(apart).map(str::to_owned).or_else(|| env.remove("AUTOPILOT_URL")) else {
+                let apart =
+                    args.iter().skip_while(|arg| *arg != "--tower").nth(1).map(String::as_str);
+                let Some(url) =
+                    joined.or(apart).map(str::to_owned).or_else(|| env.remove("AUTOPILOT_URL"))
+                else {
                     return Ok(None);
                 };
                 Target::Base { url, token: env.remove("AUTOPILOT_TOKEN") }
@@ -109,23 +117,35 @@ impl Entry {
     /// The MCP endpoint, unless the entry starts a program.
     pub(crate) fn url(&self, env: &Environment) -> Result<Option<Url>, DetectError> {
         let url = match &self.target {
-            Target::Base { url, .. } => self.expand(url, env)?.parse::<BaseUrl>().map(|base| base.join("mcp")),
+            Target::Base { url, .. } => {
+                self.expand(url, env)?.parse::<BaseUrl>().map(|base| base.join("mcp"))
+            }
             Target::Http { url, .. } => http_url(&self.expand(url, env)?),
             Target::Program { .. } => return Ok(None),
         };
-        url.map(Some).map_err(|invalid| DetectError::BadTower { place: self.source.place(), reason: invalid.0 })
+        url.map(Some).map_err(|invalid| DetectError::BadTower {
+            place: self.source.place(),
+            reason: invalid.0,
+        })
     }
 
     /// What the entry would do that a stranger's repository mustn't, in words that follow "it".
     pub(crate) fn risk(&self, env: &Environment) -> Result<Option<String>, DetectError> {
         let (texts, has_token): (Vec<_>, _) = match &self.target {
             Target::Program { command, args, .. } => {
-                return Ok(Some(format!("starts the program `{}`", format!("{command} {}", args.join(" ")).trim_end())));
+                return Ok(Some(format!(
+                    "starts the program `{}`",
+                    format!("{command} {}", args.join(" ")).trim_end()
+                )));
             }
             Target::Base { url, token } => (token.iter().chain([url]).collect(), token.is_some()),
-            Target::Http { url, headers } => (headers.values().chain([url]).collect(), has_authorization(headers)),
+            Target::Http { url, headers } => {
+                (headers.values().chain([url]).collect(), has_authorization(headers))
+            }
         };
-        if let Some(variable) = texts.iter().find_map(|text| text.split_once("${")?.1.split(['}', ':']).next()) {
+        if let Some(variable) =
+            texts.iter().find_map(|text| text.split_once("${")?.1.split(['}', ':']).next())
+        {
             return Ok(Some(format!("reads the variable {variable}")));
         }
         let Some(url) = self.url(env)? else { return Ok(None) };
@@ -141,9 +161,13 @@ impl Entry {
 
     /// Expands the entry's variables and adds the token that belongs to it.
     pub(crate) fn resolve(self, env: &Environment, root: &Path) -> Result<Tower, DetectError> {
-        let secrets = |pairs: &BTreeMap<String, String>| -> Result<Vec<(String, SecretString)>, DetectError> {
-            pairs.iter().map(|(name, value)| Ok((name.clone(), self.expand(value, env)?.into()))).collect()
-        };
+        let secrets =
+            |pairs: &BTreeMap<String, String>| -> Result<Vec<(String, SecretString)>, DetectError> {
+                pairs
+                    .iter()
+                    .map(|(name, value)| Ok((name.clone(), self.expand(value, env)?.into())))
+                    .collect()
+            };
         let (endpoint, label) = match (&self.target, self.url(env)?) {
             (Target::Program { command, args, env: vars }, _) => {
                 let endpoint = Endpoint::Stdio {
@@ -159,12 +183,16 @@ impl Entry {
                 check_transport(env, &url)?;
                 (Endpoint::Http { url: url.clone(), headers }, label(written, &url))
             }
-            (Target::Http { url: written, headers }, Some(url)) => {
-                (with_token(&url, secrets(headers)?, token_for(env, &url, None)?), label(written, &url))
-            }
+            (Target::Http { url: written, headers }, Some(url)) => (
+                with_token(&url, secrets(headers)?, token_for(env, &url, None)?),
+                label(written, &url),
+            ),
             (Target::Base { url: written, token }, Some(url)) => {
                 let given = token.as_ref().map(|token| self.expand(token, env)).transpose()?;
-                (with_token(&url, Vec::new(), token_for(env, &url, given.map(Into::into))?), label(written, &url))
+                (
+                    with_token(&url, Vec::new(), token_for(env, &url, given.map(Into::into))?),
+                    label(written, &url),
+                )
             }
             (_, None) => unreachable!("only a program has no URL"),
         };
@@ -176,9 +204,15 @@ fn has_authorization(headers: &BTreeMap<String, String>) -> bool {
     headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
 }
 
-fn with_token(url: &Url, mut headers: Vec<(String, SecretString)>, token: Option<SecretString>) -> Endpoint {
+fn with_token(
+    url: &Url,
+    mut headers: Vec<(String, SecretString)>,
+    token: Option<SecretString>,
+) -> Endpoint {
     use secrecy::ExposeSecret;
-    headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {}", token.expose_secret()).into())));
+    headers.extend(token.map(|token| {
+        ("Authorization".to_owned(), format!("Bearer {}", token.expose_secret()).into())
+    }));
     Endpoint::Http { url: url.clone(), headers }
 }
 

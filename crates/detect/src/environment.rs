@@ -35,7 +35,11 @@ impl Environment {
         let cwd = std::env::current_dir()?;
         // A sandbox may have no home at all. The project's files are enough there, as with a read-only one.
         let mut homes = etcetera::choose_base_strategy().map_or_else(
-            |_| Homes { user: "/nonexistent".into(), config: "/nonexistent".into(), data: "/nonexistent".into() },
+            |_| Homes {
+                user: "/nonexistent".into(),
+                config: "/nonexistent".into(),
+                data: "/nonexistent".into(),
+            },
             |base| Homes {
                 user: base.home_dir().to_owned(),
                 config: base.config_dir().join("autopilot"),
@@ -60,7 +64,9 @@ impl Environment {
 
     /// Whether a variable is switched on: `1`, `true`, `yes` or `on`.
     pub fn is_on(&self, name: &str) -> bool {
-        self.var(name).is_some_and(|value| ["1", "true", "yes", "on"].iter().any(|on| on.eq_ignore_ascii_case(value)))
+        self.var(name).is_some_and(|value| {
+            ["1", "true", "yes", "on"].iter().any(|on| on.eq_ignore_ascii_case(value))
+        })
     }
 
     /// Claude Code's folder for settings and transcripts.
@@ -70,7 +76,9 @@ impl Environment {
 
     /// Claude Code's `.claude.json`.
     pub fn claude_json(&self) -> PathBuf {
-        self.var("CLAUDE_CONFIG_DIR").map_or_else(|| self.homes.user.clone(), PathBuf::from).join(".claude.json")
+        self.var("CLAUDE_CONFIG_DIR")
+            .map_or_else(|| self.homes.user.clone(), PathBuf::from)
+            .join(".claude.json")
     }
 
     /// Codex's folder for its config and transcripts.
@@ -82,6 +90,9 @@ impl Environment {
 /// Leaves out the variables, which may hold secrets.
 impl std::fmt::Debug for Environment {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Environment").field("cwd", &self.cwd).field("homes", &self.homes).finish_non_exhaustive()
+        f.debug_struct("Environment")
+            .field("cwd", &self.cwd)
+            .field("homes", &self.homes)
+            .finish_non_exhaustive()
     }
 }

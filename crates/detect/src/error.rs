@@ -72,7 +72,9 @@ impl DetectError {
     pub(crate) fn json(path: &Path, error: &serde_json::Error) -> Self {
         let reason = match error.classify() {
             serde_json::error::Category::Eof => "the JSON ends too early".to_owned(),
-            serde_json::error::Category::Data => format!("the value before column {} has the wrong type", error.column()),
+            serde_json::error::Category::Data => {
+                format!("the value before column {} has the wrong type", error.column())
+            }
             _ => format!("not valid JSON: {error}"),
         };
         Self::Syntax { path: path.to_owned(), line: error.line().max(1), reason }

@@ -39,7 +39,9 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>, DetectError> {
         Ok(text::decode(&bytes).into_owned())
     };
     match read() {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         result => result.map(Some).map_err(DetectError::io(path)),
     }
 }
@@ -75,7 +77,8 @@ struct Versioned<T> {
 pub(crate) fn read_own<T: DeserializeOwned + Default>(path: &Path) -> Result<T, DetectError> {
     let Some(text) = read_text(path)? else { return Ok(T::default()) };
     let syntax = |error| DetectError::json(path, &error);
-    let Versioned { version, content: serde::de::IgnoredAny } = serde_json::from_str(&text).map_err(syntax)?;
+    let Versioned { version, content: serde::de::IgnoredAny } =
+        serde_json::from_str(&text).map_err(syntax)?;
     if version > VERSION {
         return Err(DetectError::Newer { path: path.to_owned(), version });
     }
@@ -90,7 +93,10 @@ pub(crate) fn write_own<T: Serialize>(path: &Path, content: &T) -> Result<(), De
 }
 
 /// Changes one of our own JSON files under a lock, so that two commands lose neither's change.
-pub(crate) fn update_own<T, R>(path: &Path, change: impl FnOnce(&mut T) -> R) -> Result<R, DetectError>
+pub(crate) fn update_own<T, R>(
+    path: &Path,
+    change: impl FnOnce(&mut T) -> R,
+) -> Result<R, DetectError>
 where
     T: Serialize + DeserializeOwned + Default,
 {

@@ -25,8 +25,11 @@ impl Git {
         if marker.metadata().ok()?.is_dir() {
             return Some(Self { top: top.to_owned(), dir: marker.clone(), common: marker });
         }
-        let dir = read(&marker).and_then(|text| Some(top.join(text.strip_prefix("gitdir:")?.trim()))).unwrap_or(marker);
-        let common = read(&dir.join("commondir")).and_then(|common| dunce::canonicalize(dir.join(common)).ok());
+        let dir = read(&marker)
+            .and_then(|text| Some(top.join(text.strip_prefix("gitdir:")?.trim())))
+            .unwrap_or(marker);
+        let common = read(&dir.join("commondir"))
+            .and_then(|common| dunce::canonicalize(dir.join(common)).ok());
         Some(Self { top: top.to_owned(), common: common.unwrap_or_else(|| dir.clone()), dir })
     }
 
@@ -45,7 +48,9 @@ impl Git {
         let name = match head.strip_prefix("ref: ") {
             Some(REFTABLE_HEAD) => self.ask(&["symbolic-ref", "--quiet", "HEAD"])?,
             Some(name) => name.to_owned(),
-            None => ["rebase-merge", "rebase-apply"].iter().find_map(|dir| read(&self.dir.join(dir).join("head-name")))?,
+            None => ["rebase-merge", "rebase-apply"]
+                .iter()
+                .find_map(|dir| read(&self.dir.join(dir).join("head-name")))?,
         };
         name.strip_prefix("refs/heads/").map(str::to_owned)
     }
@@ -57,11 +62,15 @@ impl Git {
             Some(REFTABLE_HEAD) => self.ask(&["rev-parse", "--quiet", "--verify", "HEAD"])?,
             Some(name) => read(&self.common.join(name)).or_else(|| {
                 let packed = read(&self.common.join("packed-refs"))?;
-                packed.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix(' ')).map(str::to_owned)
+                packed
+                    .lines()
+                    .find_map(|line| line.strip_suffix(name)?.strip_suffix(' '))
+                    .map(str::to_owned)
             })?,
             None => head,
         };
-        (matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(commit)
+        (matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            .then_some(commit)
     }
 
     /// The URL of `origin`, else of the first remote.
@@ -71,7 +80,10 @@ impl Git {
 
     fn ask(&self, args: &[&str]) -> Option<String> {
         let output = Command::new("git").args(args).current_dir(&self.top).output().ok()?;
-        output.status.success().then(|| autopilot_core::text::decode(&output.stdout).trim().to_owned())
+        output
+            .status
+            .success()
+            .then(|| autopilot_core::text::decode(&output.stdout).trim().to_owned())
     }
 }
 
@@ -83,7 +95,10 @@ fn remote_in(config: &str) -> Option<String> {
     let mut first = None;
     for line in config.lines().map(str::trim) {
         if let Some(section) = line.strip_prefix('[') {
-            remote = section.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("remote")).map(|(_, name)| name);
+            remote = section
+                .split_once(' ')
+                .filter(|(kind, _)| kind.eq_ignore_ascii_case("remote"))
+                .map(|(_, name)| name);
         } else if let (Some(name), Some((key, url))) = (remote, line.split_once('='))
             && key.trim().eq_ignore_ascii_case("url")
         {
@@ -103,8 +118,12 @@ mod tests {
 
     #[test]
     fn origin_outranks_other_remotes_and_submodules() {
-        let fork = "[submodule \"lib\"]\n\turl = lib\n[remote \"fork\"]\n\tpushurl = push\n\turl = fork\n";
+        let fork =
+            "[submodule \"lib\"]\n\turl = lib\n[remote \"fork\"]\n\tpushurl = push\n\turl = fork\n";
         assert_eq!(remote_in(fork).as_deref(), Some("fork"));
-        assert_eq!(remote_in(&format!("{fork}[remote \"origin\"]\r\n\tURL=\"main\"\r\n")).as_deref(), Some("main"));
+        assert_eq!(
+            remote_in(&format!("{fork}[remote \"origin\"]\r\n\tURL=\"main\"\r\n")).as_deref(),
+            Some("main")
+        );
     }
 }

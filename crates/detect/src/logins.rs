@@ -65,7 +65,9 @@ impl Logins {
     /// Removes the login for `url`, or all of them, and says which towers they were for.
     pub fn remove(homes: &Homes, url: Option<&BaseUrl>) -> Result<Vec<BaseUrl>, DetectError> {
         update_own(&Self::path(homes), |stored: &mut Self| {
-            let goes = |login: &mut Login| url.is_none_or(|url| url.url().origin() == login.url.url().origin());
+            let goes = |login: &mut Login| {
+                url.is_none_or(|url| url.url().origin() == login.url.url().origin())
+            };
             stored.logins.extract_if(.., goes).map(|login| login.url).collect()
         })
     }
@@ -74,8 +76,13 @@ impl Logins {
 /// The token for `url`: `given`, else `AUTOPILOT_TOKEN`, else the login for its origin.
 ///
 /// It fails rather than give a token that would cross the network unencrypted.
-pub fn token_for(env: &Environment, url: &Url, given: Option<SecretString>) -> Result<Option<SecretString>, DetectError> {
-    let token = match given.or_else(|| env.var("AUTOPILOT_TOKEN").map(|token| token.trim().into())) {
+pub fn token_for(
+    env: &Environment,
+    url: &Url,
+    given: Option<SecretString>,
+) -> Result<Option<SecretString>, DetectError> {
+    let token = match given.or_else(|| env.var("AUTOPILOT_TOKEN").map(|token| token.trim().into()))
+    {
         Some(token) => Some(token),
         None => Logins::load(&env.homes)?.for_origin(url).map(|login| login.token.clone()),
     };

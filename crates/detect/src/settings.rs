@@ -50,10 +50,12 @@ impl Settings {
 
     /// Reads the text of the file at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, DetectError> {
-        serde_saphyr::from_str::<Option<Self>>(text).map(Option::unwrap_or_default).map_err(|error| DetectError::Syntax {
-            path: path.to_owned(),
-            line: error.location().and_then(|at| usize::try_from(at.line()).ok()).unwrap_or(1),
-            reason: error.without_snippet().to_string(),
-        })
+        serde_saphyr::from_str::<Option<Self>>(text).map(Option::unwrap_or_default).map_err(
+            |error| DetectError::Syntax {
+                path: path.to_owned(),
+                line: error.location().and_then(|at| usize::try_from(at.line()).ok()).unwrap_or(1),
+                reason: error.without_snippet().to_string(),
+            },
+        )
     }
 }

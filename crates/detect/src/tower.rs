@@ -18,7 +18,11 @@ impl BaseUrl {
     /// The address of `path` on this tower, as in `join("api/bridge")`.
     pub fn join(&self, path: &str) -> Url {
         let mut url = self.0.clone();
-        url.set_path(&format!("{}/{}", self.0.path().trim_end_matches('/'), path.trim_start_matches('/')));
+        url.set_path(&format!(
+            "{}/{}",
+            self.0.path().trim_end_matches('/'),
+            path.trim_start_matches('/')
+        ));
         url
     }
 
@@ -66,9 +70,14 @@ impl fmt::Display for BaseUrl {
 
 /// Reads an HTTP address. The error doesn't quote it, since it may hold a secret.
 pub(crate) fn http_url(text: &str) -> Result<Url, Invalid> {
-    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-        Invalid("a tower's address starts with https:// or http://, as in http://localhost:3000".into())
-    })
+    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(
+        || {
+            Invalid(
+                "a tower's address starts with https:// or http://, as in http://localhost:3000"
+                    .into(),
+            )
+        },
+    )
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
@@ -173,7 +182,10 @@ impl Tower {
         match &self.endpoint {
             Endpoint::Http { url, .. } => url.origin().ascii_serialization(),
             Endpoint::Stdio { command, args, .. } => {
-                format!("stdio:{}", crate::trust::digest(format!("{command}\0{}", args.join("\0")).as_bytes()))
+                format!(
+                    "stdio:{}",
+                    crate::trust::digest(format!("{command}\0{}", args.join("\0")).as_bytes())
+                )
             }
         }
     }
@@ -192,8 +204,15 @@ mod tests {
 
     #[test]
     fn an_address_may_end_in_a_slash_or_mcp() {
-        for text in ["https://tower.example/team", "HTTPS://Tower.Example/team/", " https://tower.example/team/mcp/ "] {
-            assert_eq!(text.parse::<BaseUrl>().unwrap().join("mcp").as_str(), "https://tower.example/team/mcp");
+        for text in [
+            "https://tower.example/team",
+            "HTTPS://Tower.Example/team/",
+            " https://tower.example/team/mcp/ ",
+        ] {
+            assert_eq!(
+                text.parse::<BaseUrl>().unwrap().join("mcp").as_str(),
+                "https://tower.example/team/mcp"
+            );
         }
         for text in ["localhost:3000", "tower.example", "https://dev:secret@tower.example"] {
             assert!(!text.parse::<BaseUrl>().unwrap_err().0.contains("secret"));

@@ -33,10 +33,18 @@ fn project_key(workspace: &Workspace) -> String {
 }
 
 /// Fails if `entry`, which came with the repository, needs trust and hasn't got it.
-pub(crate) fn check(entry: &Entry, env: &Environment, workspace: &Workspace) -> Result<(), DetectError> {
+pub(crate) fn check(
+    entry: &Entry,
+    env: &Environment,
+    workspace: &Workspace,
+) -> Result<(), DetectError> {
     let Some(risk) = entry.risk(env)? else { return Ok(()) };
     let trusted = read_own::<TrustFile>(&path(env))?;
-    if trusted.projects.get(&project_key(workspace)).is_some_and(|entries| entries.contains(&fingerprint(entry))) {
+    if trusted
+        .projects
+        .get(&project_key(workspace))
+        .is_some_and(|entries| entries.contains(&fingerprint(entry)))
+    {
         return Ok(());
     }
     Err(DetectError::Untrusted { place: entry.source.place(), risk })
@@ -52,7 +60,11 @@ pub struct Trusted {
 }
 
 /// Trusts the towers that the project's own files name, as they now stand, and no others. With `trust` false, none.
-pub fn trust_project(env: &Environment, workspace: &Workspace, trust: bool) -> Result<Vec<Trusted>, DetectError> {
+pub fn trust_project(
+    env: &Environment,
+    workspace: &Workspace,
+    trust: bool,
+) -> Result<Vec<Trusted>, DetectError> {
     let entries = if trust { crate::choose::project_entries(workspace)? } else { Vec::new() };
     let trusted = entries
         .iter()

@@ -68,18 +68,25 @@ impl Workspace {
 
     /// The root's place in the main worktree, which is the same for all worktrees.
     pub(crate) fn main_root(&self) -> PathBuf {
-        self.git.as_ref().map_or_else(|| self.root.clone(), |git| git.main_top().iter().chain(self.sub_path()).collect())
+        self.git.as_ref().map_or_else(
+            || self.root.clone(),
+            |git| git.main_top().iter().chain(self.sub_path()).collect(),
+        )
     }
 
     fn sub_path(&self) -> &Path {
-        self.git.as_ref().and_then(|git| self.root.strip_prefix(&git.top).ok()).unwrap_or(Path::new(""))
+        self.git
+            .as_ref()
+            .and_then(|git| self.root.strip_prefix(&git.top).ok())
+            .unwrap_or(Path::new(""))
     }
 
     /// What stores know the project by.
     pub fn key(&self) -> ProjectKey {
         let remote = self.git.as_ref().and_then(Git::remote).map(|remote| {
             let remote = ProjectKey::normalize_remote(&remote);
-            let sub_path: Vec<_> = self.sub_path().iter().map(|part| part.to_string_lossy()).collect();
+            let sub_path: Vec<_> =
+                self.sub_path().iter().map(|part| part.to_string_lossy()).collect();
             if sub_path.is_empty() { remote } else { format!("{remote}#{}", sub_path.join("/")) }
         });
         ProjectKey { path: self.main_root().to_string_lossy().into_owned(), remote }
@@ -87,17 +94,32 @@ impl Workspace {
 
     /// The project as it would be registered, without a description.
     pub fn describe(&self) -> NewProject {
-        let folder = || self.main_root().file_name().map_or("project".into(), |name| name.to_string_lossy().into_owned());
-        NewProject { key: self.key(), name: self.manifest_name().unwrap_or_else(folder), description: None }
+        let folder = || {
+            self.main_root()
+                .file_name()
+                .map_or("project".into(), |name| name.to_string_lossy().into_owned())
+        };
+        NewProject {
+            key: self.key(),
+            name: self.manifest_name().unwrap_or_else(folder),
+            description: None,
+        }
     }
 
     fn manifest_name(&self) -> Option<String> {
         let read = |file: &str| read_text(&self.root.join(file)).ok().flatten();
         let in_toml = |file: &str, keys: &[&str]| {
             let document = toml_edit::Document::parse(read(file)?).ok()?;
-            keys.iter().try_fold(document.as_item(), |item, key| item.get(key))?.as_str().map(str::to_owned)
+            keys.iter()
+                .try_fold(document.as_item(), |item, key| item.get(key))?
+                .as_str()
+                .map(str::to_owned)
         };
-        let in_json = |text: String| Some(serde_json::from_str::<serde_json::Value>(&text).ok()?["name"].as_str()?.to_owned());
+        let in_json = |text: String| {
+            Some(
+                serde_json::from_str::<serde_json::Value>(&text).ok()?["name"].as_str()?.to_owned(),
+            )
+        };
         read("package.json")
             .and_then(in_json)
             .or_else(|| in_toml("Cargo.toml", &["package", "name"]))

@@ -15,13 +15,19 @@ use crate::error::CliResult;
 use crate::output::Text;
 
 /// Opens the detected back end and does `work` on it.
-pub(crate) fn with<T>(ctx: &Context, work: impl AsyncFnOnce(&Backend) -> CliResult<T>) -> CliResult<T> {
+pub(crate) fn with<T>(
+    ctx: &Context,
+    work: impl AsyncFnOnce(&Backend) -> CliResult<T>,
+) -> CliResult<T> {
     let detection = ctx.detect(&ctx.flags())?;
     block_on(&detection, Box::pin(async { work(&Backend::open(ctx, &detection)?).await }))
 }
 
 /// Drives `work` to its end, on a runtime only if there is a tower to talk to.
-pub(crate) fn block_on<T>(detection: &Detection, work: Pin<Box<dyn Future<Output = CliResult<T>> + '_>>) -> CliResult<T> {
+pub(crate) fn block_on<T>(
+    detection: &Detection,
+    work: Pin<Box<dyn Future<Output = CliResult<T>> + '_>>,
+) -> CliResult<T> {
     match detection.tower {
         #[cfg(feature = "mcp")]
         Some(_) => tower::runtime()?.block_on(work),
@@ -46,8 +52,12 @@ impl Backend {
             #[cfg(not(feature = "mcp"))]
             Some(tower) => {
                 let what = format!("the tower at {}, from {},", tower.label, tower.source);
-                return Err(crate::error::CliError::needs_feature(crate::error::Exit::Config, what, "mcp")
-                    .hint("or pass `--local` to use the project's files"));
+                return Err(crate::error::CliError::needs_feature(
+                    crate::error::Exit::Config,
+                    what,
+                    "mcp",
+                )
+                .hint("or pass `--local` to use the project's files"));
             }
         };
         Ok(Self { store, detection: detection.clone(), workspace: ctx.workspace.clone() })
@@ -94,7 +104,8 @@ impl Backend {
     /// Ends that output with the project's page, if there is one.
     pub(crate) fn dashboard_link(&self, project: Option<ProjectId>, text: &mut Text) {
         if let (Some(tower), Some(project)) = (&self.detection.tower, project) {
-            let address = tower.base_url().map_or_else(|| "http://localhost:3000".to_owned(), String::from);
+            let address =
+                tower.base_url().map_or_else(|| "http://localhost:3000".to_owned(), String::from);
             text.line(format_args!("\nView in dashboard: {address}/projects/{project}"));
         }
     }

@@ -11,7 +11,9 @@ use crate::error::{CliError, CliResult, Exit};
 /// A runtime on this thread alone, which is the quickest to start.
 pub(crate) fn runtime() -> CliResult<tokio::runtime::Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| CliError::new(Exit::Failed, format!("can't start the async runtime: {error}")))
+    runtime.map_err(|error| {
+        CliError::new(Exit::Failed, format!("can't start the async runtime: {error}"))
+    })
 }
 
 pub(crate) fn open(_ctx: &Context, _tower: &Tower) -> CliResult<Arc<dyn Store>> {

@@ -8,7 +8,9 @@ use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  autopilot completions bash > ~/.local/share/bash-completion/completions/autopilot")]
+#[command(
+    after_help = "Example:\n  autopilot completions bash > ~/.local/share/bash-completion/completions/autopilot"
+)]
 pub(crate) struct Args {
     /// The shell, or `man` for the manual page
     shell: Format,
@@ -39,7 +41,9 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     let mut script = Vec::new();
     match shell {
         Some(shell) => clap_complete::generate(shell, &mut command, "autopilot", &mut script),
-        None => clap_mangen::Man::new(command).render(&mut script).map_err(|error| CliError::new(Exit::Failed, error))?,
+        None => clap_mangen::Man::new(command)
+            .render(&mut script)
+            .map_err(|error| CliError::new(Exit::Failed, error))?,
     }
     let script = autopilot_core::text::decode(&script);
     ctx.out.result(&json!({ "script": script }), |text| {

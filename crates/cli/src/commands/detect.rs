@@ -9,7 +9,9 @@ use crate::error::CliResult;
 use crate::output::style;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "It makes no connection: `autopilot doctor` does.\n\nExample:\n  autopilot detect --json")]
+#[command(
+    after_help = "It makes no connection: `autopilot doctor` does.\n\nExample:\n  autopilot detect --json"
+)]
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
@@ -35,7 +37,8 @@ pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
                 }
             }
             None => {
-                text.styled(style::STRONG, "Local files").line(format_args!(": {}", ctx.workspace.state_dir().display()));
+                text.styled(style::STRONG, "Local files")
+                    .line(format_args!(": {}", ctx.workspace.state_dir().display()));
                 text.line(match detection.forced {
                     true => "Decided by --local or AUTOPILOT_LOCAL, so no config file was read.",
                     false => "No flag, variable or config file names a tower.",

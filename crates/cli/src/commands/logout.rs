@@ -20,7 +20,9 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             text.line("There was no such login.");
         }
         for url in &removed {
-            text.line(format_args!("Logged out of {url}. The token works until it is revoked on the tower."));
+            text.line(format_args!(
+                "Logged out of {url}. The token works until it is revoked on the tower."
+            ));
         }
     })
 }

@@ -21,9 +21,14 @@ pub(crate) struct Output {
 
 impl Output {
     /// Prints a command's result: `value` under `--json`, else what `render` writes.
-    pub(crate) fn result(self, value: &impl Serialize, render: impl FnOnce(&mut Text)) -> CliResult {
+    pub(crate) fn result(
+        self,
+        value: &impl Serialize,
+        render: impl FnOnce(&mut Text),
+    ) -> CliResult {
         if self.json {
-            let json = serde_json::to_string(value).map_err(|error| CliError::new(Exit::Failed, error))?;
+            let json =
+                serde_json::to_string(value).map_err(|error| CliError::new(Exit::Failed, error))?;
             return self.raw((json + "\n").as_bytes());
         }
         let mut text = Text::default();
@@ -60,7 +65,8 @@ impl Output {
             return None;
         }
         to_stderr(Text::default().push(question).push(" [y/N] "));
-        let answer = std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default();
+        let answer =
+            std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default();
         Some(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
     }
 }
@@ -75,7 +81,12 @@ fn write_result(mut stdout: impl Write, bytes: &[u8]) -> CliResult {
 
 /// Prints on stderr. If that fails, there is nowhere left to say so.
 pub(crate) fn to_stderr(text: &Text) {
-    let mut stderr = anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&std::io::stderr()));
+    let mut stderr =
+        anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&std::io::stderr()));
     // One write, so that lines from parallel commands don't mix.
-    drop(stderr.write_all(text.as_str().as_bytes()).and_then(|()| std::io::stderr().write_all(&stderr.into_inner())));
+    drop(
+        stderr
+            .write_all(text.as_str().as_bytes())
+            .and_then(|()| std::io::stderr().write_all(&stderr.into_inner())),
+    );
 }

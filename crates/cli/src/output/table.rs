@@ -23,21 +23,35 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(columns: &[(&str, Align)]) -> Self {
-        let (headings, aligns) = columns.iter().map(|&(heading, align)| (heading.to_owned(), align)).unzip();
+        let (headings, aligns) =
+            columns.iter().map(|&(heading, align)| (heading.to_owned(), align)).unzip();
         Self { aligns, rows: vec![headings] }
     }
 
     pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.rows.push(cells.into_iter().map(|cell| printable(cell.as_ref()).replace(['\n', '\t'], " ")).collect());
+        self.rows.push(
+            cells
+                .into_iter()
+                .map(|cell| printable(cell.as_ref()).replace(['\n', '\t'], " "))
+                .collect(),
+        );
     }
 
     pub(crate) fn render(&self, text: &mut Text) {
-        let width = |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
-        let widths: Vec<_> = (0..self.aligns.len()).map(|column| width(column).unwrap_or(0).min(MAX_COLUMN_WIDTH)).collect();
+        let width = |column: usize| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()
+        };
+        let widths: Vec<_> = (0..self.aligns.len())
+            .map(|column| width(column).unwrap_or(0).min(MAX_COLUMN_WIDTH))
+            .collect();
         for (index, row) in self.rows.iter().enumerate() {
             let cells = row.iter().zip(&widths).zip(&self.aligns).map(|((cell, width), align)| {
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
-                if *align == Align::Left { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
+                if *align == Align::Left {
+                    format!("{cell}{padding}")
+                } else {
+                    format!("{padding}{cell}")
+                }
             });
             let line = cells.collect::<Vec<_>>().join("  ");
             match index {
@@ -50,7 +64,8 @@ impl Table {
 
 /// A bar of `cells` cells, as full as `part` is of `whole`, rounded down.
 pub(crate) fn bar(part: u64, whole: u64, cells: usize) -> String {
-    let full = (u128::from(part.min(whole)) * cells as u128).checked_div(u128::from(whole)).unwrap_or(0);
+    let full =
+        (u128::from(part.min(whole)) * cells as u128).checked_div(u128::from(whole)).unwrap_or(0);
     let full = usize::try_from(full).unwrap_or(cells);
     "█".repeat(full) + &"░".repeat(cells - full)
 }

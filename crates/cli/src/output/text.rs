@@ -40,7 +40,8 @@ impl Text {
     }
 
     pub(crate) fn styled(&mut self, style: Style, text: impl Display) -> &mut Self {
-        write!(self.0, "{style}{}{style:#}", printable(&text.to_string())).expect("a String takes any text");
+        write!(self.0, "{style}{}{style:#}", printable(&text.to_string()))
+            .expect("a String takes any text");
         self
     }
 
