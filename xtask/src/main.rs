@@ -1,3 +1,55 @@
-//! Tests, builds and benchmarks the workspace.
+//! Tests, builds and benchmarks the workspace: `cargo xtask --help`.
 
-fn main() {}
+#![expect(
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a build tool reports on its terminal"
+)]
+
+mod dist;
+mod test;
+mod tools;
+mod variants;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install what the tests need, then run every check and test
+    Test,
+    /// Install what the tests need, so that `cargo nextest run --workspace --all-features` works
+    Setup,
+    /// Build each variant into target/dist, with archives and checksums
+    Dist(dist::Args),
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let sh = Shell::new()?;
+    sh.change_dir(root());
+    match task {
+        Task::Test => test::run(&sh),
+        Task::Setup => tools::install(&sh),
+        Task::Dist(args) => dist::run(&sh, &args),
+    }
+}
+
+/// The top of the workspace.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// Cargo's target folder.
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// The file name of a program on this platform.
+fn executable(name: &str) -> String {
+    format!("{name}{}", std::env::consts::EXE_SUFFIX)
+}
