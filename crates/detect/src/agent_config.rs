@@ -91,8 +91,9 @@ pub(crate) fn read(path: &Path) -> Result<Option<Scope>, Unreadable> {
                     names_us: names_us(&text),
                 });
             }
-            Err(_) => std::thread::sleep(REREADS.1),
+            Err(_) => tracing::debug!(?path, "a config file doesn't parse: reading it again"),
         }
+        std::thread::sleep(REREADS.1);
         rereads -= 1;
     }
 }
