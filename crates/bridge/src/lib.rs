@@ -1,1 +1,3 @@
 //! The relay's wire types and the laptop's end of the bridge.
+
+pub mod wire;
