@@ -1,1 +1,3 @@
 //! `init` and `doctor`.
+
+mod init;

@@ -92,7 +92,7 @@ fn in_file(path: &Path, name: &str) -> Source {
     Source::File { path: path.to_owned(), entry: Some(name.to_owned()) }
 }
 
-fn in_settings(path: &Path) -> Result<Option<Entry>, DetectError> {
+pub(crate) fn in_settings(path: &Path) -> Result<Option<Entry>, DetectError> {
     Ok(Settings::read(path)?
         .tower
         .map(|url| Entry::base(&url, Source::File { path: path.to_owned(), entry: None })))

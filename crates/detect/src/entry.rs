@@ -62,7 +62,7 @@ pub(crate) fn is_switched_off(entry: &Value) -> bool {
 }
 
 /// Whether an agent's server entry runs `autopilot mcp`.
-pub fn runs_our_server(entry: &Value) -> bool {
+pub(crate) fn runs_our_server(entry: &Value) -> bool {
     let program = Path::new(entry["command"].as_str().unwrap_or_default());
     let is_us = program.file_stem().is_some_and(|name| name.eq_ignore_ascii_case("autopilot"))
         || std::env::current_exe().is_ok_and(|us| us == program);

@@ -2,7 +2,7 @@
 //!
 //! Read the [`Environment`], find the [`Workspace`], and let [`detect`] choose the back end.
 //!
-//! **Invariant:** nothing here opens a connection, and no agent's config file is ever changed.
+//! **Invariant:** nothing here opens a connection. Only [`setup`] changes an agent's config, and only in the project.
 //!
 //! **Invariant:** a config that may name a tower is never skipped. If it can't be read, that is an error.
 //!
@@ -18,17 +18,18 @@ mod files;
 mod git;
 mod logins;
 mod settings;
+pub mod setup;
 mod tower;
 mod trust;
 mod workspace;
 
 pub use choose::{Detection, Flags, Step, detect};
-pub use entry::runs_our_server;
+
 pub use environment::{Environment, Homes};
 pub use error::DetectError;
 pub use files::{Access, replace_file};
 pub use logins::{Login, Logins, check_transport, token_for};
 pub use settings::Settings;
 pub use tower::{BaseUrl, Endpoint, Source, Tower};
-pub use trust::{Trusted, trust_project};
+pub use trust::{Trusted, trust_project, trust_settings};
 pub use workspace::Workspace;

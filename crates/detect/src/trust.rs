@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::entry::Entry;
 use crate::files::{read_own, update_own};
-use crate::{DetectError, Environment, Workspace};
+use crate::{DetectError, Environment, Settings, Workspace};
 
 /// For each project, a digest of each entry as it stood when it was trusted.
 #[derive(Default, Serialize, Deserialize)]
@@ -75,4 +75,16 @@ pub fn trust_project(
         file.projects.retain(|_, entries| !entries.is_empty());
     })?;
     Ok(trusted)
+}
+
+/// Trusts the tower in the project's `config.yaml`, which the user has just named, and leaves all other trust as it is.
+pub fn trust_settings(env: &Environment, workspace: &Workspace) -> Result<(), DetectError> {
+    let Some(entry) = crate::choose::in_settings(&Settings::project_path(workspace.root()))? else {
+        return Ok(());
+    };
+    update_own(&path(env), |file: &mut TrustFile| {
+        let entries = file.projects.entry(project_key(workspace)).or_default();
+        entries.push(fingerprint(&entry));
+        entries.dedup();
+    })
 }

@@ -1,0 +1,115 @@
+//! The `autopilot` entry in each agent's list of MCP servers.
+//!
+//! An entry of that name that is there already is never changed: it may be the project's tower.
+
+use std::path::Path;
+
+use jsonc_parser::json;
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::json::{JsonFile, remove_if_empty};
+use super::{Change, inside};
+use crate::entry::runs_our_server;
+use crate::files::read_text;
+use crate::{DetectError, Environment};
+
+const NAME: &str = "autopilot";
+const CODEX_FILE: &str = ".codex/config.toml";
+const CODEX_KEY: &str = "mcp_servers";
+
+/// An agent that lists its servers in JSON.
+struct Agent {
+    name: &'static str,
+    /// The folder, in the home or the project, that shows that the agent is used. Claude Code needs none.
+    folder: Option<&'static str>,
+    file: &'static str,
+    key: &'static str,
+}
+
+const AGENTS: [Agent; 4] = [
+    Agent { name: "Claude Code", folder: None, file: ".mcp.json", key: "mcpServers" },
+    Agent { name: "Cursor", folder: Some(".cursor"), file: ".cursor/mcp.json", key: "mcpServers" },
+    Agent {
+        name: "Gemini CLI",
+        folder: Some(".gemini"),
+        file: ".gemini/settings.json",
+        key: "mcpServers",
+    },
+    Agent { name: "VS Code", folder: Some(".vscode"), file: ".vscode/mcp.json", key: "servers" },
+];
+
+pub(super) fn add(env: &Environment, root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
+    let is_used =
+        |folder: &str| [root, &env.homes.user].iter().any(|base| base.join(folder).is_dir());
+    let mut changes = Vec::new();
+    for agent in AGENTS.iter().filter(|agent| agent.folder.is_none_or(is_used)) {
+        let file = JsonFile::in_project(root, agent.file)?;
+        let servers = file.object(&file.top, agent.key)?;
+        if servers.get(NAME).is_none() {
+            servers.append(NAME, json!({ "command": "autopilot", "args": ["mcp"] }));
+        }
+        changes.push(file.change(format!("register `autopilot mcp` with {}", agent.name)));
+    }
+    if is_used(".codex") || env.codex_dir().is_dir() {
+        changes.push(edit_codex(root, "register `autopilot mcp` with Codex", |servers| {
+            let mut entry = Table::new();
+            entry["command"] = toml_edit::value("autopilot");
+            entry["args"] = toml_edit::value(toml_edit::Array::from_iter(["mcp"]));
+            !servers.contains_key(NAME) && servers.insert(NAME, Item::Table(entry)).is_none()
+        })?);
+    }
+    Ok(changes)
+}
+
+pub(super) fn remove(root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
+    let summary = "remove the `autopilot` entry";
+    let mut changes = Vec::new();
+    for agent in &AGENTS {
+        let file = JsonFile::in_project(root, agent.file)?;
+        let written = &file.value()[agent.key][NAME];
+        // One with more arguments is the user's own, and may name the tower.
+        if runs_our_server(written)
+            && written["args"] == serde_json::json!(["mcp"])
+            && written["env"].is_null()
+            && let Some(entry) =
+                file.top.object_value(agent.key).and_then(|servers| servers.get(NAME))
+        {
+            entry.remove();
+            remove_if_empty(&file.top, agent.key);
+        }
+        changes.push(file.change(summary));
+    }
+    changes.push(edit_codex(root, summary, |servers| {
+        let command = servers.get(NAME).and_then(|entry| entry.get("command")?.as_str());
+        command == Some("autopilot") && servers.remove(NAME).is_some()
+    })?);
+    Ok(changes)
+}
+
+/// Lets `edit` change Codex's table of servers. It says whether it did.
+fn edit_codex(
+    root: &Path,
+    summary: &str,
+    edit: impl FnOnce(&mut dyn toml_edit::TableLike) -> bool,
+) -> Result<Option<Change>, DetectError> {
+    let path = inside(root, CODEX_FILE)?;
+    let text = read_text(&path)?.unwrap_or_default();
+    let syntax = |offset: usize, reason: &str| DetectError::Syntax {
+        path: path.clone(),
+        line: text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1,
+        reason: reason.to_owned(),
+    };
+    let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
+        syntax(error.span().map_or(0, |span| span.start), error.message())
+    })?;
+    let mut unheaded = Table::new();
+    unheaded.set_implicit(true);
+    let servers = document.entry(CODEX_KEY).or_insert(Item::Table(unheaded)).as_table_like_mut();
+    if !edit(servers.ok_or_else(|| {
+        syntax(text.find(CODEX_KEY).unwrap_or(0), "`mcp_servers` must be a table")
+    })?) {
+        return Ok(None);
+    }
+    let content = Some(document.to_string()).filter(|text| !text.trim().is_empty());
+    Ok(Some(Change { path, summary: summary.to_owned(), content }))
+}
