@@ -14,11 +14,13 @@ mod entry;
 mod error;
 mod id;
 mod money;
+mod plan;
 mod price;
 mod project;
 mod record;
 mod report;
 pub mod run;
+mod schedule;
 mod store;
 pub mod text;
 pub mod time;
@@ -30,10 +32,12 @@ pub use entry::{Entry, EntryKind, Status};
 pub use error::{Invalid, StoreError};
 pub use id::{ExecutionId, Lane, ProjectId, RecordId};
 pub use money::Money;
+pub use plan::{Phase, Plan, Route, RouteId, leading_number};
 pub use price::{Prices, Rates};
 pub use project::{
     Execution, ExecutionStatus, NewProject, Project, ProjectKey, ProjectStatus, TaskProgress,
 };
 pub use record::{Record, Stamp};
 pub use report::{CostQuery, CostReport, CostRow, GroupBy, Totals, Unpriced, Usage};
+pub use schedule::{RouteState, Schedule};
 pub use store::{CheckpointQuery, Cursor, LogQuery, Page, PageQuery, Receipt, Store, StoreResult};
