@@ -20,6 +20,11 @@ pub fn to_micros(time: Timestamp) -> Timestamp {
     Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time)
 }
 
+/// The next time that a store can tell from `time`.
+pub fn just_after(time: Timestamp) -> Timestamp {
+    Timestamp::from_microsecond(time.as_microsecond() + 1).unwrap_or(time)
+}
+
 /// The number of the usage slot that `time` falls in.
 pub fn slot(time: Timestamp) -> i64 {
     time.as_second().div_euclid(SLOT_SECONDS)

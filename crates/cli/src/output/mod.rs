@@ -1,5 +1,6 @@
 //! Everything that a command prints.
 
+pub(crate) mod checkpoint;
 mod table;
 mod text;
 

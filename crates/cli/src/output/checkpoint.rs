@@ -1,0 +1,73 @@
+//! A checkpoint as people and agents read it.
+
+use autopilot_core::{Checkpoint, Lane, State, StateList, time};
+use jiff::tz::TimeZone;
+
+use super::{Text, style};
+
+/// `Phase 03-api, Task 03.2`, or as much of that as the state has.
+pub(crate) fn position(state: &State) -> String {
+    match (state.phase(), state.task()) {
+        (Some(phase), Some(task)) => format!("Phase {phase}, Task {task}"),
+        (Some(phase), None) => format!("Phase {phase}"),
+        (None, Some(task)) => format!("Task {task}"),
+        (None, None) => "no phase or task".to_owned(),
+    }
+}
+
+/// Adds the result of a load: the position and the state, or that there is none. `lane` is the caller's.
+pub(crate) fn loaded(text: &mut Text, checkpoint: Option<&Checkpoint>, lane: Option<&Lane>) {
+    let Some(checkpoint) = checkpoint else {
+        text.line("No checkpoint found - starting fresh");
+        return;
+    };
+    text.styled(style::GOOD, "Checkpoint loaded: ").line(position(&checkpoint.state));
+    render(text, checkpoint, lane);
+}
+
+/// Adds where a checkpoint comes from, and all of its state but the position. `lane` is the caller's.
+pub(crate) fn render(text: &mut Text, checkpoint: &Checkpoint, lane: Option<&Lane>) {
+    let Checkpoint { stamp, state, name, commit, context_usage_pct, hold } = checkpoint;
+    let facts = [
+        Some(format!("Saved {}", time::display(stamp.created_at, &TimeZone::system()))),
+        name.as_ref().map(|name| format!("as \"{name}\"")),
+        stamp.author.as_ref().map(|author| format!("by {author}")),
+        stamp.lane.as_ref().map(|lane| format!("in lane {lane}")),
+        commit.as_ref().map(|commit| format!("at commit {commit:.7}")),
+        context_usage_pct.map(|percent| format!("with {percent:.0}% of the context used")),
+    ];
+    text.styled(style::DIM, facts.into_iter().flatten().collect::<Vec<_>>().join(" ")).line("");
+    if let Some(own) = &stamp.lane
+        && Some(own) != lane
+    {
+        let here = lane.map_or("this one".to_owned(), |lane| format!("lane {lane}"));
+        text.styled(style::WARN, format_args!("It comes from lane {own}, not from {here}."))
+            .line("");
+    }
+    if *hold {
+        text.styled(style::WARN, "Holding pattern: work was paused in mid-phase.").line("");
+    }
+    for list in StateList::ALL {
+        let items = state.list(list);
+        if !items.is_empty() {
+            text.line("").styled(style::STRONG, format_args!("{}:", title(list.key()))).line("");
+        }
+        for item in items {
+            text.line(format_args!("  - {}", item.replace('\n', "\n    ")));
+        }
+    }
+    let values: Vec<_> = state.others().chain(state.next().map(|next| ("next", next))).collect();
+    if !values.is_empty() {
+        text.line("");
+    }
+    for (key, value) in values {
+        text.styled(style::STRONG, format_args!("{}: ", title(key)))
+            .line(value.replace('\n', "\n  "));
+    }
+}
+
+/// A state's key as a caption: `stopped_at` is `Stopped at`.
+pub(crate) fn title(key: &str) -> String {
+    let mut letters = key.chars().map(|c| if c == '_' { ' ' } else { c });
+    letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
+}

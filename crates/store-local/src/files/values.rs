@@ -1,0 +1,171 @@
+//! The many spellings of money, token counts and times.
+
+use autopilot_core::Money;
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::TimeZone;
+
+use super::markdown::plain;
+
+/// Whether `text` says "no value": `-`, `—`, `None`, `N/A` or nothing.
+pub fn is_blank(text: &str) -> bool {
+    let word = plain(text).trim_matches(['(', ')', '.']);
+    ["", "-", "–", "—", "none", "none yet", "n/a"]
+        .iter()
+        .any(|blank| blank.eq_ignore_ascii_case(word))
+}
+
+/// The number that `text` starts with, and the rest. Signs of an estimate or a change are passed over.
+fn number(text: &str) -> Option<(String, &str)> {
+    let text = plain(text).trim_start_matches(['~', '+', '≈', ' ']);
+    let text = text.strip_prefix("USD").or(text.strip_prefix("US")).unwrap_or(text);
+    let mut rest = text.trim_start_matches(['$', ' ', '\u{a0}']);
+    let mut digits = String::new();
+    loop {
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.' || c == ',');
+        digits.push_str(rest.strip_suffix(after)?);
+        // A space, an apostrophe or an underscore may part thousands.
+        let group = after.strip_prefix([' ', '\u{a0}', '\u{202f}', '\'', '’', '_']);
+        match group.filter(|group| group.bytes().take_while(u8::is_ascii_digit).count() == 3) {
+            Some(group) if !digits.is_empty() => rest = group,
+            _ => return Some((digits.trim_end_matches(['.', ',']).to_owned(), after)),
+        }
+    }
+}
+
+/// Reads `$0.32`, `~$0.04`, `+$0.08`, `**$0.38**` or `$0.12 avg`.
+pub fn money(text: &str) -> Option<Money> {
+    number(text)?.0.parse().ok()
+}
+
+/// Reads `245,382`, `45K`, `~1.5K tokens` or `1.2M`.
+pub fn tokens(text: &str) -> Option<u64> {
+    if let Ok(count) = text.parse() {
+        return Some(count);
+    }
+    let (digits, rest) = number(text)?;
+    let unit = rest.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or("");
+    let scale = match unit {
+        "k" | "K" => 1_000,
+        "m" | "M" => 1_000_000,
+        _ => 1,
+    };
+    // Money is a decimal number with the same rule about commas.
+    let millionths = u128::from(digits.parse::<Money>().ok()?.micros()) * scale;
+    // `1.234` may be a thousand and more, so a fraction of a token is refused.
+    u64::try_from(millionths / 1_000_000).ok().filter(|_| millionths.is_multiple_of(1_000_000))
+}
+
+/// A time as it was written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum When {
+    /// With its offset from UTC.
+    Exact(Timestamp),
+    /// A date, perhaps with a time of day, in the writer's zone.
+    Local(DateTime),
+    /// A time of day alone.
+    Clock(Time),
+}
+
+impl When {
+    /// The instant, taking a local time to be in this machine's zone. A time of day alone has none.
+    pub fn instant(self) -> Option<Timestamp> {
+        match self {
+            Self::Exact(instant) => Some(instant),
+            Self::Local(local) => TimeZone::system().to_timestamp(local).ok(),
+            Self::Clock(_) => None,
+        }
+    }
+}
+
+/// Reads a time and nothing else. A date such as `01/02/2026`, which may be two days, is not read.
+pub fn time(text: &str) -> Option<When> {
+    let text = plain(text).trim_matches(['[', ']', '(', ')', ':', ',', '`', '*']);
+    if text.len() < 4 || !text.contains([':', '-', '/', '.', ' ']) {
+        return None;
+    }
+    if let Ok(instant) = text.parse() {
+        return Some(When::Exact(instant));
+    }
+    if let Some(local) = text.strip_suffix("UTC").or(text.strip_suffix("GMT")) {
+        let local = date_and_time(local.trim_end())?;
+        return TimeZone::UTC.to_timestamp(local).ok().map(When::Exact);
+    }
+    date_and_time(text).map(When::Local).or_else(|| clock(text).map(When::Clock))
+}
+
+fn clock(text: &str) -> Option<Time> {
+    let forms = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+    text.contains(':').then(|| forms.iter().find_map(|form| Time::strptime(form, text).ok()))?
+}
+
+fn date_and_time(text: &str) -> Option<DateTime> {
+    if let Ok(local) = text.parse() {
+        return Some(local);
+    }
+    let day_length =
+        text.split_once(':').map_or(Some(text.len()), |(start, _)| start.rfind(' '))?;
+    let (day, time) = text.split_at_checked(day_length)?;
+    let time = if time.is_empty() { Time::midnight() } else { clock(time.trim())? };
+    let day = day.replace(['/', '.', '-', ','], " ");
+    let forms =
+        ["%Y %m %d", "%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y", "%d %m %Y", "%m %d %Y"];
+    let mut readings = forms
+        .iter()
+        .filter_map(|form| Date::strptime(form, day.trim()).ok())
+        .filter(|day| day.year() > 1970);
+    let date = readings.next()?;
+    readings.all(|other| other == date).then(|| date.to_datetime(time))
+}
+
+/// The time that `text` starts with, and what follows it.
+pub fn leading_time(text: &str) -> Option<(When, &str)> {
+    let text = text.trim();
+    // Most lines start with no time, and this spares them the attempts below.
+    if !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let ends = text.match_indices([' ', '\t', '|']).map(|(end, _)| end).chain([text.len()]);
+    let ends: Vec<_> = ends.take(6).filter(|&end| end <= 48).collect();
+    ends.into_iter().rev().find_map(|end| {
+        let (start, rest) = text.split_at_checked(end)?;
+        let when = time(start).filter(|_| !start.ends_with(['-', '|', ' ']))?;
+        Some((when, rest.trim_start_matches([' ', '\t', '|', '-', '–', '—', ':'])))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn amounts_are_read_in_every_spelling() {
+        let micros = |text| money(text).map(Money::micros);
+        for text in ["$0.38", "~$0.38", "+$0.38", "**$0.38**", "$0.38 avg", "0.38 USD"] {
+            assert_eq!(micros(text), Some(380_000), "{text}");
+        }
+        for text in ["1,500", "1500", "1 500", "~1.5K tokens", "+1,500 input", "0.0015M"] {
+            assert_eq!(tokens(text), Some(1500), "{text}");
+        }
+        assert_eq!(
+            (micros("**-**"), micros("$0,38"), tokens("1.234"), tokens("-5")),
+            (None, None, None, None)
+        );
+    }
+
+    #[test]
+    fn times_are_read_unless_they_are_ambiguous() {
+        let local = Some(When::Local("2026-01-29T14:30".parse().unwrap()));
+        for text in [
+            "[2026-01-29 14:30:00]",
+            "2026/01/29 14:30",
+            "Jan 29, 2026 2:30 PM",
+            "29.01.2026 14:30",
+        ] {
+            assert_eq!(time(text), local, "{text}");
+        }
+        assert_eq!(time("01/02/2026"), None);
+        assert_eq!(leading_time("2026-01-29 14:30 | 3 tests"), local.map(|when| (when, "3 tests")));
+        assert_eq!(leading_time("002.2 | NoteStore"), None);
+    }
+}
