@@ -72,6 +72,18 @@ uuid_id!(
     "a record"
 );
 
+impl RecordId {
+    /// The id's 16 bytes, which sort as the id does.
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        self.0.as_bytes()
+    }
+
+    /// The inverse of [`RecordId::as_bytes`].
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(uuid::Uuid::from_bytes(bytes))
+    }
+}
+
 /// Keeps parallel work apart: a git branch, or a name that the user chose.
 #[derive(
     Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,

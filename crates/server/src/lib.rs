@@ -1,1 +1,3 @@
 //! The Control Tower.
+
+pub mod database;

@@ -1,0 +1,47 @@
+//! The tower's database: a SQLite file, or PostgreSQL. Start at [`open`].
+
+use std::path::Path;
+use std::sync::Arc;
+
+use autopilot_core::{Invalid, StoreResult};
+use autopilot_store_local::sql::sqlite::Shared;
+use autopilot_store_local::sql::{Db, STATE_TABLES, Schema};
+
+const SCHEMA: Schema = Schema {
+    name: "a Control Tower's",
+    application_id: i32::from_be_bytes(*b"APtw"),
+    migrations: &[&[
+        STATE_TABLES,
+        include_str!("schema/access.sql"),
+        include_str!("schema/relay.sql"),
+        include_str!("schema/runs.sql"),
+    ]],
+};
+
+/// Opens the database at a path or a `postgres://` URL, and creates or updates its tables.
+pub async fn open(location: &str) -> StoreResult<Db> {
+    match location.split_once("://") {
+        None => Ok(Db::new(Arc::new(Shared::open(Path::new(location), &SCHEMA)?))),
+        Some(_) => Err(Invalid(format!(
+            "`{}` is no database that this build can open: give a file's path",
+            describe(location)
+        ))
+        .into()),
+    }
+}
+
+/// `location` as it may be shown: a URL loses its credentials and its parameters.
+pub fn describe(location: &str) -> String {
+    let Some((scheme, rest)) = location.split_once("://") else { return location.to_owned() };
+    let shown = url::Url::parse(location).ok().filter(|url| {
+        // An `@` anywhere else may end a password that was not percent-encoded.
+        rest.matches('@').count() == usize::from(!url.username().is_empty())
+    });
+    shown.map_or_else(
+        || format!("{scheme}://…"),
+        |url| {
+            let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+            format!("{scheme}://{}{port}{}", url.host_str().unwrap_or_default(), url.path())
+        },
+    )
+}

@@ -1,0 +1,1 @@
+-- Bridges, collections and the call log.

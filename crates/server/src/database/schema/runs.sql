@@ -1,0 +1,1 @@
+-- Orchestrated runs and their events.
