@@ -38,7 +38,7 @@ pub(super) fn wait_for_lock(attempts: i32) -> bool {
 /// Connects to a file that exists.
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(path, flags)?;
+    let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.set_prepared_statement_cache_capacity(128);
     // `fullfsync` is for macOS, where a plain sync stops at the drive's cache.
