@@ -192,7 +192,8 @@ impl CostRecord {
         self
     }
 
-    pub(crate) fn check(&self) -> Result<(), Invalid> {
+    /// Checks the limits that the fields' types don't.
+    pub fn check(&self) -> Result<(), Invalid> {
         if let Some(count) = self.tokens.counts().into_iter().find(|&count| count > Tokens::MAX) {
             return Err(Invalid(format!(
                 "{} tokens is more than one record may hold ({}): check the count",

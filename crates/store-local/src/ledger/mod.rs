@@ -5,12 +5,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use autopilot_core::StoreResult;
+use autopilot_core::{CostRecord, ProjectId, StoreResult};
 use pollster::block_on;
 
 use crate::sql;
 use crate::sql::sqlite::Inline;
-use crate::sql::{Db, Outcome, Row, STATE_TABLES, Schema, Statement};
+use crate::sql::{Db, Outcome, Row, STATE_TABLES, Schema, SqlStore, Statement, Stored};
 
 const SCHEMA: Schema = Schema {
     name: "Autopilot's ledger",
@@ -44,6 +44,24 @@ impl Ledger {
     /// The ledger as a database, whose futures are ready at once.
     pub fn db(&self) -> Db {
         Db::new(self.0.clone())
+    }
+
+    /// The flight state that it holds. Its futures are ready at once.
+    pub fn store(&self) -> SqlStore {
+        SqlStore::personal(self.db())
+    }
+
+    /// Stores cost records of registered projects, and puts `cursors` in the cache, as one write.
+    ///
+    /// The records may come in any order and may repeat an id. There is an outcome for each.
+    pub fn capture(
+        &self,
+        records: Vec<(ProjectId, CostRecord)>,
+        cursors: Vec<(String, String)>,
+    ) -> StoreResult<Vec<Stored>> {
+        records.iter().try_for_each(|(_, record)| record.check())?;
+        let cursors = cursors.into_iter().map(|(key, value)| put(key, value)).collect();
+        Ok(block_on(self.store().write_with_costs(cursors, records))?.1)
     }
 
     /// Does `work` on the connection itself. `work` must not use this ledger in any other way.

@@ -6,13 +6,16 @@
 //! **Invariant:** a column is a `BIGINT`, a `TEXT` or a `BYTEA`. Text comes back exactly as it went
 //! in, and sorts by its bytes.
 
+mod bulk;
 mod db;
 mod schema;
 pub mod sqlite;
 mod statement;
+mod store;
 mod value;
 
 pub use db::{Db, Executor, Failure, Sink, Source};
 pub use schema::{STATE_TABLES, Schema};
 pub use statement::{Outcome, Row, Statement};
+pub use store::{Overview, SqlStore, Stored};
 pub use value::{FromValue, ToValue, Value};

@@ -58,7 +58,7 @@ impl Outcome {
     pub fn push(&mut self, row: Row, max_bytes: usize) {
         self.is_cut = self.bytes >= max_bytes;
         if !self.is_cut {
-            self.bytes += row.0.iter().map(Value::size).sum::<usize>();
+            self.bytes += row.size();
             self.rows.push(row);
         }
     }
@@ -69,6 +69,11 @@ impl Outcome {
 pub struct Row(pub Vec<Value>);
 
 impl Row {
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        self.0.iter().map(Value::size).sum()
+    }
+
     /// A column's value.
     pub fn get<'a, T: FromValue<'a>>(&'a self, column: usize) -> StoreResult<T> {
         self.0.get(column).and_then(T::from_value).ok_or_else(|| unreadable::<T>(column))
