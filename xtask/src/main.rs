@@ -7,6 +7,7 @@
 )]
 
 mod dist;
+mod prices;
 mod test;
 mod tools;
 mod variants;
@@ -26,6 +27,8 @@ enum Task {
     Setup,
     /// Build each variant into target/dist, with archives and checksums
     Dist(dist::Args),
+    /// Rewrite the built-in prices from the newest release of genai-prices
+    Prices,
 }
 
 fn main() -> Result<()> {
@@ -34,6 +37,7 @@ fn main() -> Result<()> {
     sh.change_dir(root());
     match task {
         Task::Test => test::run(&sh),
+        Task::Prices => prices::run(&sh),
         Task::Setup => tools::install(&sh),
         Task::Dist(args) => dist::run(&sh, &args),
     }

@@ -63,7 +63,7 @@ impl Context {
     pub(crate) fn prices(&self) -> CliResult<Prices> {
         let (project, user) =
             (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
-        Ok(project.prices.or(user.prices).unwrap_or_default())
+        Ok(project.prices.unwrap_or_default().or(user.prices.unwrap_or_default()))
     }
 
     /// The limits that the project's config sets, and else the user's.

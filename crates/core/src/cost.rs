@@ -24,28 +24,35 @@ impl Model {
         &self.0
     }
 
+    /// The name in lower case with `-` for `.` and spaces, and without what providers and clients put around it.
+    pub(crate) fn release(&self) -> String {
+        let name = self.0.to_ascii_lowercase();
+        let name = name.rsplit('/').next().unwrap_or(&name).trim_end_matches("[1m]");
+        let name = match name.split_once("anthropic.") {
+            // Bedrock: `us.anthropic.claude-sonnet-4-5-20250929-v1:0`.
+            Some((_, name)) => name.rsplit_once("-v").map_or(name, |(name, _)| name),
+            None => name.trim_start_matches("anthropic:").trim_start_matches("openai:"),
+        };
+        name.trim_end_matches("-latest").replace(['.', ' ', '@'], "-")
+    }
+
     /// The name in lower case with `-` for `.` and spaces, and without a provider's prefix or a release date.
     pub fn canonical(&self) -> String {
-        let name = self
-            .0
-            .rsplit('/')
-            .next()
-            .unwrap_or(&self.0)
-            .to_ascii_lowercase()
-            .replace(['.', ' ', '@'], "-");
-        match name.rsplit_once('-') {
-            Some((stem, date))
-                if date.len() == 8 && date.bytes().all(|byte| byte.is_ascii_digit()) =>
-            {
-                stem.to_owned()
-            }
-            _ => name,
-        }
+        let name = self.release();
+        let without = |shape: &str| {
+            let (stem, date) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;
+            let fits = |(byte, wanted): (u8, u8)| {
+                byte == wanted || (wanted == b'#' && byte.is_ascii_digit())
+            };
+            date.bytes().zip(shape.bytes()).all(fits).then(|| stem.to_owned())
+        };
+        without("-20######").or_else(|| without("-20##-##-##")).unwrap_or(name)
     }
 
     /// Whether an agent that calls its model by this name may mean `full`: `Sonnet` may mean `claude-sonnet-4-5`.
     pub fn may_mean(&self, full: &Self) -> bool {
         let (short, full) = (self.canonical(), full.canonical());
+        let full = full.strip_suffix("-fast").filter(|_| full != short).unwrap_or(&full);
         full == short
             || full
                 .strip_prefix("claude-")
@@ -188,7 +195,9 @@ impl CostRecord {
 
     /// The record with its cost worked out, if it had none and the model's price is known.
     pub fn priced(mut self, prices: &Prices) -> Self {
-        self.cost = self.cost.or_else(|| prices.cost(&self.model, &self.tokens));
+        self.cost = self
+            .cost
+            .or_else(|| Some(prices.tariff(&self.model)?.sum(&self.tokens, self.stamp.created_at)));
         self
     }
 

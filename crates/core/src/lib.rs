@@ -33,7 +33,7 @@ pub use error::{Invalid, StoreError};
 pub use id::{ExecutionId, Lane, ProjectId, RecordId};
 pub use money::Money;
 pub use plan::{Phase, Plan, Route, RouteId, leading_number};
-pub use price::{Prices, Rates};
+pub use price::{Prices, Rates, Tariff};
 pub use project::{
     Execution, ExecutionStatus, NewProject, Project, ProjectKey, ProjectStatus, TaskProgress,
 };
