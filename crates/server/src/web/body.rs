@@ -1,0 +1,46 @@
+//! Reads a request's body, within limits of size and time.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use futures::StreamExt;
+use http::StatusCode;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{ApiError, ApiResult};
+
+/// Each of these earns a body one more second, so a slow link can send a large one and a trickle can't.
+const BYTES_PER_SECOND: usize = 16 * 1024;
+
+pub(super) async fn read(body: Body, limit: usize, patience: Duration) -> ApiResult<Bytes> {
+    let too_large = || {
+        let message = format!("the request's body is over this route's limit of {limit} bytes");
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "PAYLOAD_TOO_LARGE", message)
+    };
+    let too_slow = |_| {
+        let message = "the request's body came too slowly: check the connection and send it again";
+        ApiError::new(StatusCode::REQUEST_TIMEOUT, "REQUEST_TIMEOUT", message)
+    };
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > limit {
+        return Err(too_large());
+    }
+    let started = Instant::now();
+    let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+    loop {
+        let earned = Duration::from_secs((whole.len() / BYTES_PER_SECOND) as u64);
+        let next = timeout_at(started + patience + earned, chunks.next()).await;
+        let Some(chunk) = next.map_err(too_slow)? else { return Ok(whole.into()) };
+        let chunk = chunk.map_err(|_| ApiError::bad_request("the request's body was cut short"))?;
+        if whole.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        // Most bodies arrive in one piece, and need no copy.
+        if whole.is_empty() && chunk.len() == declared {
+            return Ok(chunk);
+        }
+        whole.reserve(declared.saturating_sub(whole.len()));
+        whole.extend_from_slice(&chunk);
+    }
+}

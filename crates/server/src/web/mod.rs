@@ -1,0 +1,16 @@
+//! From a socket to a handler: connections, TLS, routes and the checks before each.
+
+mod body;
+mod extract;
+mod gate;
+pub(crate) mod listener;
+pub(crate) mod openapi;
+mod route;
+pub(crate) mod session_cookie;
+mod site;
+pub(crate) mod tls;
+
+pub use extract::{JsonBody, PathArgs, QueryArgs};
+pub(crate) use gate::{Peer, router};
+pub use route::{Access, Route, Routes};
+pub(crate) use site::Site;
