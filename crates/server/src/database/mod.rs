@@ -1,11 +1,17 @@
 //! The tower's database: a SQLite file, or PostgreSQL. Start at [`open`].
 
+mod backup;
+#[cfg(feature = "postgres")]
+mod postgres;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use autopilot_core::{Invalid, StoreResult};
 use autopilot_store_local::sql::sqlite::Shared;
 use autopilot_store_local::sql::{Db, STATE_TABLES, Schema};
+
+pub use self::backup::{backup, restore};
 
 const SCHEMA: Schema = Schema {
     name: "a Control Tower's",
@@ -22,8 +28,16 @@ const SCHEMA: Schema = Schema {
 pub async fn open(location: &str) -> StoreResult<Db> {
     match location.split_once("://") {
         None => Ok(Db::new(Arc::new(Shared::open(Path::new(location), &SCHEMA)?))),
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", _)) => {
+            Ok(Db::new(Arc::new(postgres::Postgres::open(location, &SCHEMA).await?)))
+        }
+        #[cfg(not(feature = "postgres"))]
+        Some(("postgres" | "postgresql", _)) => {
+            Err(Invalid("PostgreSQL needs a build with the `postgres` feature".into()).into())
+        }
         Some(_) => Err(Invalid(format!(
-            "`{}` is no database that this build can open: give a file's path",
+            "`{}` is not a database: give a file's path, or a postgres:// URL",
             describe(location)
         ))
         .into()),

@@ -55,7 +55,7 @@ impl SqlStore {
 
         let first = time::slot(query.since.unwrap_or(Timestamp::MIN));
         let end = time::slot(query.until.unwrap_or(Timestamp::MAX)) + 1;
-        let mut open = Vec::from([first - first.rem_euclid(SPANS[0])..end]);
+        let mut open = Vec::from_iter(Some(i64::MIN..i64::MAX));
         let (mut usage, mut catalog) = (Vec::new(), Catalog::default());
         for span in SPANS {
             let sums = |slots: &Range<i64>| {
