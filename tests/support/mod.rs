@@ -4,6 +4,8 @@ pub(crate) mod clients;
 pub(crate) mod postgres;
 pub(crate) mod redis;
 mod sandbox;
+mod terminal;
 pub(crate) mod tower;
 
 pub(crate) use sandbox::{Outcome, Sandbox, free_port, wait_for};
+pub(crate) use terminal::Terminal;
