@@ -6,6 +6,7 @@
     reason = "a build tool reports on its terminal"
 )]
 
+mod bench;
 mod dist;
 mod prices;
 mod test;
@@ -29,6 +30,8 @@ enum Task {
     Dist(dist::Args),
     /// Rewrite the built-in prices from the newest release of genai-prices
     Prices,
+    /// Write seeded Claude Code transcripts, and print their daily totals
+    Transcripts(bench::transcripts::Args),
 }
 
 fn main() -> Result<()> {
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
     match task {
         Task::Test => test::run(&sh),
         Task::Prices => prices::run(&sh),
+        Task::Transcripts(args) => bench::transcripts::run(&args),
         Task::Setup => tools::install(&sh),
         Task::Dist(args) => dist::run(&sh, &args),
     }

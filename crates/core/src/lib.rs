@@ -21,6 +21,7 @@ mod record;
 mod report;
 pub mod run;
 mod schedule;
+pub mod session;
 mod store;
 pub mod text;
 pub mod time;

@@ -1,0 +1,3 @@
+//! The benchmark and its inputs.
+
+pub(crate) mod transcripts;
