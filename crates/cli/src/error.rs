@@ -43,7 +43,7 @@ pub(crate) struct CliError {
 }
 
 /// A way for a tower to fail, with the steps that find the cause.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Trouble {
     headline: &'static str,
     steps: &'static [&'static str],
@@ -190,5 +190,22 @@ impl From<DetectError> for CliError {
             DetectError::Newer { .. } => "upgrade autopilot".to_owned(),
         };
         Self::new(Exit::Config, error).hint(hint)
+    }
+}
+
+#[cfg(feature = "mcp")]
+impl From<CliError> for autopilot_store_mcp::tools::ToolError {
+    fn from(error: CliError) -> Self {
+        use autopilot_store_mcp::tools::ErrorKind;
+        let kind = match error.exit {
+            Exit::Usage => ErrorKind::Invalid,
+            Exit::Unavailable if error.trouble == Some(&DATABASE) => ErrorKind::Database,
+            Exit::Unavailable => ErrorKind::Unreachable,
+            Exit::TokenRefused if error.trouble.is_some() => ErrorKind::TokenRefused,
+            Exit::TokenRefused => ErrorKind::Forbidden,
+            _ => ErrorKind::Failed,
+        };
+        let lines: Vec<_> = [error.cause].into_iter().chain(error.hints).collect();
+        Self::new(kind, lines.join("\n"))
     }
 }

@@ -38,6 +38,9 @@ pub(crate) fn block_on<T>(
 /// A store, and the project that commands use it for.
 pub(crate) struct Backend {
     pub(crate) store: Arc<dyn Store>,
+    /// The same store, if it is a tower's.
+    #[cfg(feature = "mcp")]
+    pub(crate) client: Option<Arc<autopilot_store_mcp::TowerStore>>,
     pub(crate) detection: Detection,
     workspace: Workspace,
 }
@@ -45,10 +48,12 @@ pub(crate) struct Backend {
 impl Backend {
     /// Opens the back end that `detection` chose. It makes no connection yet.
     pub(crate) fn open(ctx: &Context, detection: &Detection) -> CliResult<Self> {
-        let store = match &detection.tower {
+        #[cfg(feature = "mcp")]
+        let mut client = None;
+        let store: Arc<dyn Store> = match &detection.tower {
             None => local::open(ctx)?,
             #[cfg(feature = "mcp")]
-            Some(tower) => tower::open(ctx, tower)?,
+            Some(tower) => client.insert(tower::open(ctx, tower)?).clone(),
             #[cfg(not(feature = "mcp"))]
             Some(tower) => {
                 let what = format!("the tower at {}, from {},", tower.label, tower.source);
@@ -60,7 +65,13 @@ impl Backend {
                 .hint("or pass `--local` to use the project's files"));
             }
         };
-        Ok(Self { store, detection: detection.clone(), workspace: ctx.workspace.clone() })
+        Ok(Self {
+            store,
+            #[cfg(feature = "mcp")]
+            client,
+            detection: detection.clone(),
+            workspace: ctx.workspace.clone(),
+        })
     }
 
     pub(crate) fn is_tower(&self) -> bool {
@@ -104,8 +115,13 @@ impl Backend {
     /// Ends that output with the project's page, if there is one.
     pub(crate) fn dashboard_link(&self, project: Option<ProjectId>, text: &mut Text) {
         if let (Some(tower), Some(project)) = (&self.detection.tower, project) {
-            let address =
-                tower.base_url().map_or_else(|| "http://localhost:3000".to_owned(), String::from);
+            let address = tower.base_url().map(String::from);
+            #[cfg(feature = "mcp")]
+            let (address, project) = match &self.client {
+                Some(client) => (client.identity().url.or(address), client.current_id(project)),
+                None => (address, project),
+            };
+            let address = address.as_deref().unwrap_or("http://localhost:3000");
             text.line(format_args!("\nView in dashboard: {address}/projects/{project}"));
         }
     }

@@ -1,21 +1,64 @@
 //! Opens a tower.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use autopilot_core::Store;
-use autopilot_detect::Tower;
+use autopilot_core::RecordId;
+use autopilot_detect::{Endpoint, Tower};
+use autopilot_store_mcp::{self as mcp, HttpClientError, TowerOptions, TowerStore};
 
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 
+const TIMEOUT_VARIABLE: &str = "AUTOPILOT_TIMEOUT";
+
 /// A runtime on this thread alone, which is the quickest to start.
 pub(crate) fn runtime() -> CliResult<tokio::runtime::Runtime> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| {
+    start(&mut tokio::runtime::Builder::new_current_thread())
+}
+
+pub(crate) fn start(runtime: &mut tokio::runtime::Builder) -> CliResult<tokio::runtime::Runtime> {
+    runtime.enable_all().build().map_err(|error| {
         CliError::new(Exit::Failed, format!("can't start the async runtime: {error}"))
     })
 }
 
-pub(crate) fn open(_ctx: &Context, _tower: &Tower) -> CliResult<Arc<dyn Store>> {
-    Err(CliError::new(Exit::Failed, "the tower client is not built yet"))
+/// A client for `tower`, which has made no connection yet.
+pub(crate) fn open(ctx: &Context, tower: &Tower) -> CliResult<Arc<TowerStore>> {
+    let endpoint = match tower.endpoint.clone() {
+        Endpoint::Http { url, headers } => mcp::Endpoint::Http { url, headers },
+        Endpoint::Stdio { command, args, env, cwd } => {
+            mcp::Endpoint::Stdio { command, args, env, cwd }
+        }
+    };
+    let cache = format!("{}.json", RecordId::derive(tower.identity().as_bytes()));
+    let workspace = ctx.workspace.clone();
+    Ok(Arc::new(TowerStore::new(TowerOptions {
+        endpoint,
+        place: format!("{}, from {}", tower.label, tower.source),
+        timeout: timeout(ctx)?,
+        cache: Some(ctx.env.homes.data.join("towers").join(cache)),
+        describe: Some(Arc::new(move || workspace.describe())),
+    })?))
+}
+
+/// How long to wait for a tower's answer.
+pub(crate) fn timeout(ctx: &Context) -> CliResult<Duration> {
+    let Some(seconds) = ctx.env.var(TIMEOUT_VARIABLE) else {
+        return Ok(TowerOptions::DEFAULT_TIMEOUT);
+    };
+    let seconds = seconds.trim().parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| {
+        CliError::new(
+            Exit::Config,
+            format!("{TIMEOUT_VARIABLE} is not a number of seconds, up to 3600"),
+        )
+        .hint("set it to a number such as 10, or unset it")
+    })
+}
+
+impl From<HttpClientError> for CliError {
+    fn from(error: HttpClientError) -> Self {
+        Self::new(Exit::Config, error)
+    }
 }

@@ -1,11 +1,102 @@
 //! `autopilot mcp`.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use autopilot_core::{
+    Lane, NewProject, Prices, ProjectId, ProjectKey, Receipt, Record, Store, StoreError,
+};
+use autopilot_detect::Flags;
+use autopilot_store_mcp::tools::{self, Caller, ErrorKind, Folder, ToolError, ToolResult};
+use autopilot_store_mcp::{Identity, protocol};
+
+use crate::backend::{Backend, tower};
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
 pub(crate) struct Args {}
 
-pub(crate) fn run(_args: Args, _ctx: &Context) -> CliResult {
-    Err(CliError::new(Exit::Failed, "`mcp` is not built yet"))
+pub(crate) fn run(_args: Args, ctx: &Context) -> CliResult {
+    let detection = ctx.detect(&Flags { started_by_agent: true, ..ctx.flags() })?;
+    let agent = Agent {
+        ctx: ctx.clone(),
+        backend: Backend::open(ctx, &detection)?,
+        named_lane: ctx.named_lane()?,
+    };
+    let tools = tools::state();
+    let runtime = tower::start(tokio::runtime::Builder::new_multi_thread().worker_threads(1))?;
+    protocol::stdio::serve(Arc::new(tools).serve(agent), runtime.handle()).map_err(|error| {
+        CliError::new(Exit::Failed, format!("can't read from the MCP client: {error}"))
+    })
+}
+
+/// The agent that started this process, in its project's folder.
+pub(crate) struct Agent {
+    pub(crate) ctx: Context,
+    pub(crate) backend: Backend,
+    named_lane: Option<Lane>,
+}
+
+#[async_trait]
+impl Caller for Agent {
+    fn store(&self) -> &dyn Store {
+        &*self.backend.store
+    }
+
+    fn prices(&self) -> ToolResult<Cow<'_, Prices>> {
+        Ok(Cow::Owned(self.ctx.prices()?))
+    }
+
+    fn identity(&self) -> Identity {
+        self.backend.client.as_ref().map(|client| client.identity()).unwrap_or_default()
+    }
+
+    /// The model passes a tower's trouble on to its user, so it gets the steps that a command prints.
+    fn explain(&self, error: ToolError) -> ToolError {
+        let kind = error.kind;
+        if !self.backend.is_tower()
+            || !matches!(
+                kind,
+                ErrorKind::Unreachable | ErrorKind::TokenRefused | ErrorKind::Database
+            )
+        {
+            return error;
+        }
+        let text = CliError::from(StoreError::from(error)).text();
+        ToolError::new(kind, anstream::adapter::strip_str(text.as_str().trim_end()))
+    }
+
+    fn folder(&self) -> Option<&dyn Folder> {
+        Some(self)
+    }
+
+    async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Receipt> {
+        match project {
+            Some(other) if self.backend.project().await.ok().flatten() != project => {
+                Ok(self.store().write(other, record).await?)
+            }
+            _ => Ok(self.backend.write(record).await?),
+        }
+    }
+}
+
+impl Folder for Agent {
+    fn key(&self) -> ProjectKey {
+        self.ctx.workspace.key()
+    }
+
+    fn describe(&self) -> NewProject {
+        self.ctx.workspace.describe()
+    }
+
+    fn lane(&self) -> Option<Lane> {
+        self.named_lane.clone().or_else(|| self.ctx.workspace.branch())
+    }
+
+    fn commit(&self) -> Option<String> {
+        self.ctx.workspace.commit()
+    }
 }
