@@ -114,6 +114,26 @@ pub enum CheckpointQuery {
 #[schemars(inline, description = "")]
 pub struct Cursor(pub String);
 
+impl Cursor {
+    /// The cursor of a listing by time and id that goes on after this record.
+    pub fn after(at: Timestamp, id: RecordId) -> Self {
+        Self(format!("{}_{id}", at.as_microsecond()))
+    }
+
+    /// The inverse of [`Cursor::after`].
+    pub fn position(&self) -> Result<(Timestamp, RecordId), crate::Invalid> {
+        let parse = |(at, id): (&str, &str)| {
+            Some((Timestamp::from_microsecond(at.parse().ok()?).ok()?, id.parse().ok()?))
+        };
+        self.0.split_once('_').and_then(parse).ok_or_else(|| {
+            crate::Invalid(format!(
+                "`{}` is not a cursor: pass the `next_cursor` of the page before, or none",
+                crate::text::excerpt(&self.0)
+            ))
+        })
+    }
+}
+
 /// Which page of a listing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PageQuery {

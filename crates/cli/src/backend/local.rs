@@ -1,12 +1,45 @@
 //! Opens the project's files and the user's ledger.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
-use autopilot_core::Store;
+use autopilot_core::{NewProject, Store};
+use autopilot_detect::Workspace;
+use autopilot_store_local::files::{Clearance, LocalStore, Site, StateDir};
 
 use crate::context::Context;
-use crate::error::{CliError, CliResult, Exit};
+use crate::error::CliResult;
 
-pub(crate) fn open(_ctx: &Context) -> CliResult<Arc<dyn Store>> {
-    Err(CliError::new(Exit::Failed, "local files are not built yet"))
+pub(crate) fn open(ctx: &Context) -> CliResult<Arc<dyn Store>> {
+    Ok(Arc::new(store(ctx)))
+}
+
+/// The store of local mode, whichever back end was detected.
+pub(crate) fn store(ctx: &Context) -> LocalStore {
+    let (workspace, checkout, out) = (ctx.workspace.clone(), ctx.workspace.clone(), ctx.out);
+    let said = Mutex::new(BTreeSet::new());
+    LocalStore::new(Site {
+        root: workspace.root().to_owned(),
+        key: workspace.key(),
+        data_dir: ctx.env.homes.data.clone(),
+        user: user(ctx),
+        describe: Box::new(move || describe(&workspace)),
+        branch: Box::new(move || checkout.branch()),
+        warn: Box::new(move |warning| {
+            if said.lock().is_ok_and(|mut said| said.insert(warning.clone())) {
+                out.warn(warning);
+            }
+        }),
+    })
+}
+
+/// The author of local records.
+pub(crate) fn user(ctx: &Context) -> Option<String> {
+    ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| ctx.env.var(name)).map(str::to_owned)
+}
+
+/// The project as any store registers it.
+pub(crate) fn describe(workspace: &Workspace) -> NewProject {
+    let description = Clearance::read(&StateDir::of(workspace.root())).description;
+    NewProject { description, ..workspace.describe() }
 }

@@ -92,7 +92,7 @@ impl Backend {
     pub(crate) async fn registered(&self) -> StoreResult<ProjectId> {
         match self.project().await? {
             Some(project) => Ok(project),
-            None => self.store.project_register(&self.workspace.describe()).await,
+            None => self.store.project_register(&local::describe(&self.workspace)).await,
         }
     }
 

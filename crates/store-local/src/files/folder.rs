@@ -78,7 +78,10 @@ impl StateDir {
         for folder in folders.into_iter().rev() {
             let create = || match inspect(folder)? {
                 Some(_) => Ok(()),
-                None => std::fs::create_dir_all(folder).and_then(|()| sync_parent(folder)),
+                None => match std::fs::create_dir(folder) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+                    created => created.and_then(|()| sync_parent(folder)),
+                },
             };
             create().map_err(StoreError::io(folder))?;
         }

@@ -1,7 +1,6 @@
 //! Listings, newest first, that go on from the last record seen.
 
-use autopilot_core::text::excerpt;
-use autopilot_core::{Cursor, Invalid, Page, PageQuery, ProjectId, RecordId, StoreResult};
+use autopilot_core::{Cursor, Page, PageQuery, ProjectId, RecordId, StoreResult};
 use jiff::Timestamp;
 
 use super::{SqlStore, projects};
@@ -13,33 +12,6 @@ const MAX_ITEMS: usize = 1000;
 
 /// A page ends early once its items hold this much.
 const MAX_BYTES: usize = 2 * 1024 * 1024;
-
-/// The place just after a record, in a listing.
-struct Position {
-    at: i64,
-    id: String,
-}
-
-impl Position {
-    fn parse(cursor: Option<&Cursor>) -> Result<Self, Invalid> {
-        let Some(Cursor(text)) = cursor else {
-            return Ok(Self { at: i64::MAX, id: String::new() });
-        };
-        let parsed = text.split_once('_').and_then(|(at, id)| {
-            Some(Self { at: at.parse().ok()?, id: id.parse::<RecordId>().ok()?.to_string() })
-        });
-        parsed.ok_or_else(|| {
-            Invalid(format!(
-                "`{}` is not a cursor: pass the `next_cursor` of the page before, or none",
-                excerpt(text)
-            ))
-        })
-    }
-
-    fn cursor(&self) -> Cursor {
-        Cursor(format!("{}_{}", self.at, self.id))
-    }
-}
 
 impl SqlStore {
     /// A page of the rows of `select`, which starts with `id, at`, that `keep` makes an item of.
@@ -57,24 +29,31 @@ impl SqlStore {
         );
         let since = since.map_or(i64::MIN, Timestamp::as_microsecond);
         let limit = query.limit.clamp(1, MAX_ITEMS);
-        let mut position = Position::parse(query.cursor.as_ref())?;
+        let mut position: Option<(Timestamp, RecordId)> =
+            query.cursor.as_ref().map(Cursor::position).transpose()?;
         let (mut items, mut bytes) = (Vec::new(), 0);
         // One row more than the page holds tells whether there is another page.
         let mut wanted = limit + 1;
         loop {
-            let next = sql!(text.clone(), project, since, position.at, &position.id, wanted);
+            let (at, id) = position.map_or((i64::MAX, String::new()), |(at, id)| {
+                (at.as_microsecond(), id.to_string())
+            });
+            let next = sql!(text.clone(), project, since, at, id, wanted);
             let [known, found] =
                 self.read([projects::exists(project), next.at_most_bytes(2 * MAX_BYTES)]).await?;
             projects::require(project, &known)?;
             for row in &found.rows {
                 if let Some(item) = keep(row)? {
                     if items.len() == limit || bytes >= MAX_BYTES {
-                        return Ok(Page { items, next_cursor: Some(position.cursor()) });
+                        return Ok(Page {
+                            items,
+                            next_cursor: position.map(|(at, id)| Cursor::after(at, id)),
+                        });
                     }
                     items.push(item);
                     bytes += row.size();
                 }
-                position = Position { id: row.get(0)?, at: row.get(1)? };
+                position = Some((row.get(1)?, row.get(0)?));
             }
             if found.rows.len() < wanted && !found.is_cut {
                 return Ok(Page { items, next_cursor: None });

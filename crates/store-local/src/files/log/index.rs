@@ -1,0 +1,87 @@
+//! A reader's map of a long `progress.md`, kept in the user's data folder.
+//!
+//! After a merge the newest entries may stand anywhere in the file. The map says which blocks to read
+//! for them. It holds no content, so an edit always shows, and without it a reader only takes longer.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::path::Path;
+
+use super::append::read_range;
+use super::{parse_line, written_progress};
+
+const BLOCK_BYTES: usize = 16 * 1024;
+
+/// Part of a log that can be read without what comes before it.
+#[derive(Debug, Clone)]
+pub(super) struct Block {
+    pub(super) bytes: Range<u64>,
+    /// No entry in it is later than this many microseconds.
+    pub(super) newest: i64,
+    /// Whether it holds the latest progress of some task.
+    pub(super) has_current_progress: bool,
+}
+
+/// Cuts `bytes`, which start a block, into blocks. The last one may still grow.
+pub(super) fn cut(bytes: &[u8]) -> Vec<Range<usize>> {
+    let (mut blocks, mut start) = (Vec::new(), 0);
+    while let Some(end) = next_cut(bytes, start + BLOCK_BYTES) {
+        blocks.push(start..end);
+        start = end;
+    }
+    blocks.push(start..bytes.len());
+    blocks
+}
+
+/// The start of the first whole line past `from` that is ours, or that changes the date.
+fn next_cut(bytes: &[u8], from: usize) -> Option<usize> {
+    let mut ends = memchr::memchr_iter(b'\n', bytes.get(from..)?).map(|end| from + end + 1);
+    let (mut start, mut first_date) = (ends.next()?, None);
+    for end in ends {
+        let line = str::from_utf8(&bytes[start..end]).unwrap_or_default();
+        let changes = |date| *first_date.get_or_insert(date) != date;
+        if parse_line(line).is_some()
+            || written_progress::opening_date(line.trim_end()).is_some_and(changes)
+        {
+            return Some(start);
+        }
+        start = end;
+    }
+    None
+}
+
+/// Tells this file, up to `end`, from another. Any change of length above `end` moves the bytes there.
+fn fingerprint(log: &File, end: u64) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    (crate::files::mark::VERSION, log.metadata().ok()?.created().ok()).hash(&mut hasher);
+    read_range(log, end.saturating_sub(512)..end).ok()?.hash(&mut hasher);
+    Some(hasher.finish())
+}
+
+/// The blocks that the map at `path` lists, if it still fits `log`.
+pub(super) fn load(path: &Path, log: &File) -> Option<Vec<Block>> {
+    let bytes = std::fs::read(path).ok()?;
+    let (words, _) = bytes.as_chunks::<8>();
+    let (print, words) = words.split_last()?;
+    let mut start = 0;
+    let block = |[end, newest]: &[[u8; 8]; 2]| {
+        let end = u64::from_le_bytes(*end);
+        let bytes = std::mem::replace(&mut start, end >> 1)..end >> 1;
+        Block { bytes, newest: i64::from_le_bytes(*newest), has_current_progress: end & 1 == 1 }
+    };
+    let blocks: Vec<_> = words.as_chunks::<2>().0.iter().map(block).collect();
+    (fingerprint(log, blocks.last()?.bytes.end)?.to_le_bytes() == *print).then_some(blocks)
+}
+
+/// Writes the map. It isn't synced: the fingerprint comes last, so a torn map fits no log.
+pub(super) fn save(path: &Path, log: &File, blocks: &[Block]) -> Option<()> {
+    let mut bytes = Vec::with_capacity(blocks.len() * 16 + 8);
+    for block in blocks {
+        bytes.extend((block.bytes.end << 1 | u64::from(block.has_current_progress)).to_le_bytes());
+        bytes.extend(block.newest.to_le_bytes());
+    }
+    bytes.extend(fingerprint(log, blocks.last()?.bytes.end)?.to_le_bytes());
+    std::fs::create_dir_all(path.parent()?).ok()?;
+    std::fs::write(path, bytes).ok()
+}

@@ -1,0 +1,95 @@
+//! The two logs, `progress.md` and `token-usage.md`.
+//!
+//! We write each record as one line, so git's union merge can't mix two records, and the comment that
+//! ends the line shows that it is whole. Between our lines may stand anything that others wrote.
+
+mod append;
+mod dating;
+mod index;
+pub(super) mod progress;
+pub(super) mod token_usage;
+mod written_costs;
+mod written_progress;
+
+use std::borrow::Cow;
+
+use autopilot_core::{ExecutionId, Lane, RecordId, Stamp};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::mark;
+
+/// The shape of the start of our lines, with `0` for any digit.
+const LEAD: &str = "- `0000-00-00T00:00:00.000000Z`";
+
+#[derive(Serialize, Deserialize)]
+struct LineMark<'a> {
+    id: RecordId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lane: Option<Cow<'a, Lane>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    flight: Option<ExecutionId>,
+}
+
+/// One record's line. `body` is escaped already.
+fn line(stamp: &Stamp, body: &str) -> String {
+    let mark = LineMark {
+        id: stamp.id,
+        lane: stamp.lane.as_ref().map(Cow::Borrowed),
+        by: stamp.author.as_deref().map(Cow::Borrowed),
+        flight: stamp.execution_id,
+    };
+    format!("- `{:.6}` {body} <!-- {} -->\n", stamp.created_at, mark::json(&mark))
+}
+
+/// The stamp and body of one of our lines.
+fn parse_line(line: &str) -> Option<(Stamp, &str)> {
+    let line = line
+        .trim()
+        .strip_prefix(['-', '*'])?
+        .trim_start()
+        .strip_prefix('`')?
+        .strip_suffix("-->")?;
+    let (time, rest) = line.split_once('`')?;
+    let (body, mark) = rest.rsplit_once('<')?;
+    let LineMark { id, lane, by, flight } = serde_json::from_str(mark.strip_prefix("!--")?).ok()?;
+    let created_at = time.parse().ok().or_else(|| super::values::time(time)?.instant())?;
+    let (lane, author) = (lane.map(Cow::into_owned), by.map(Cow::into_owned));
+    Some((Stamp { id, created_at, execution_id: flight, lane, author }, body.trim()))
+}
+
+/// Whether `line`, which is not a whole line of ours, is the start of one.
+fn is_torn(line: &str) -> bool {
+    let fits = |(byte, shape): (u8, u8)| byte == shape || (shape == b'0' && byte.is_ascii_digit());
+    line.bytes().zip(LEAD.bytes()).all(fits)
+}
+
+/// A stretch of a log.
+enum Piece<'a> {
+    /// One of our lines: its stamp and body.
+    Own(Stamp, &'a str),
+    /// What others wrote, with the time of our line before it.
+    Written(&'a str, Option<Timestamp>),
+}
+
+/// Hands over each piece of `text` in order, with the number of lines before it.
+fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) {
+    let (mut offset, mut gap, mut last) = (0, (0, 0), None);
+    let flush =
+        |(start, before): (usize, usize), end, last, visit: &mut dyn FnMut(usize, Piece<'a>)| {
+            if let Some(written) = text.get(start..end).filter(|text| !text.trim().is_empty()) {
+                visit(before, Piece::Written(written, last));
+            }
+        };
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        if let Some((stamp, body)) = parse_line(line) {
+            flush(gap, offset, last, &mut visit);
+            (gap, last) = ((offset + line.len(), index + 1), Some(stamp.created_at));
+            visit(index, Piece::Own(stamp, body));
+        }
+        offset += line.len();
+    }
+    flush(gap, offset, last, &mut visit);
+}

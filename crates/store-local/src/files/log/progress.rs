@@ -1,0 +1,206 @@
+//! `progress.md`: progress and activity.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use autopilot_core::{
+    Cursor, Entry, EntryKind, LogQuery, Page, Receipt, RecordId, StoreError, StoreResult,
+    TaskProgress, text,
+};
+use jiff::Timestamp;
+
+use super::append::{check_head, read_range};
+use super::index::{self, Block};
+use super::{Piece, line, scan, written_progress};
+use crate::files::StateDir;
+use crate::files::markdown::{cells, escape, unescape};
+
+const NAME: &str = "progress.md";
+
+/// A time with no zone is read in the reader's, which may be this far from the one that made the map.
+const ZONE_SLACK_MICROS: i64 = 26 * 3600 * 1_000_000;
+
+pub(in crate::files) fn append(folder: &StateDir, entries: &[Entry]) -> StoreResult<Vec<Receipt>> {
+    let lines = entries.iter().map(|Entry { stamp, kind, message }| {
+        let body = match kind {
+            EntryKind::Activity => escape(message),
+            EntryKind::Progress { phase, task, status } => {
+                format!("**{status}** | {} | {} | {}", escape(phase), escape(task), escape(message))
+            }
+        };
+        (stamp.id, line(stamp, &body))
+    });
+    super::append::append(folder, NAME, "Progress", lines)
+}
+
+pub(super) fn parse_body(body: &str) -> (EntryKind, String) {
+    let progress = || {
+        let mut cells = cells(body.strip_prefix("**")?);
+        let status = cells.next()?.strip_suffix("**")?.parse().ok()?;
+        let (phase, task) = (unescape(cells.next()?).into(), unescape(cells.next()?).into());
+        let message = unescape(&cells.collect::<Vec<_>>().join(" | ")).into();
+        Some((EntryKind::Progress { phase, task, status }, message))
+    };
+    progress().unwrap_or_else(|| (EntryKind::Activity, unescape(body).into()))
+}
+
+fn parse(bytes: &[u8]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    scan(&text::decode(bytes), |_, piece| match piece {
+        Piece::Own(stamp, body) => {
+            let (kind, message) = parse_body(body);
+            entries.push(Entry { stamp, kind, message });
+        }
+        Piece::Written(text, after) => written_progress::read(text, after, &mut entries),
+    });
+    entries
+}
+
+/// What entries are ordered by.
+type Key = (Timestamp, RecordId);
+
+fn key(entry: &Entry) -> Key {
+    (entry.stamp.created_at, entry.stamp.id)
+}
+
+/// The latest progress of each task, with the number of the block that it came from.
+#[derive(Default)]
+struct Tasks(BTreeMap<(String, String), (Key, usize, TaskProgress)>);
+
+impl Tasks {
+    fn add(&mut self, block: usize, entries: &[Entry]) {
+        for entry in entries {
+            let EntryKind::Progress { phase, task, status } = &entry.kind else { continue };
+            let name = (phase.clone(), task.clone());
+            if self.0.get(&name).is_none_or(|(known, ..)| *known < key(entry)) {
+                let ((phase, task), message) = (name.clone(), entry.message.clone());
+                let progress = TaskProgress {
+                    phase,
+                    task,
+                    status: *status,
+                    message,
+                    at: entry.stamp.created_at,
+                };
+                self.0.insert(name, (key(entry), block, progress));
+            }
+        }
+    }
+}
+
+/// The log, opened to read.
+pub(in crate::files) struct ProgressLog {
+    path: PathBuf,
+    file: Option<File>,
+    blocks: Vec<Block>,
+    /// The entries after the last block.
+    tail: Vec<Entry>,
+}
+
+impl ProgressLog {
+    /// Opens the log in `folder`, and brings its map at `map` up to date.
+    pub(in crate::files) fn open(folder: &StateDir, map: &Path) -> StoreResult<Self> {
+        let path = folder.path().join(NAME);
+        let mut log = Self { path, file: folder.open(NAME)?, blocks: Vec::new(), tail: Vec::new() };
+        let Some(file) = &log.file else { return Ok(log) };
+        let is_utf16 = check_head(file, &log.path)?;
+        log.blocks = index::load(map, file).unwrap_or_default();
+        let start = log.blocks.last().map_or(0, |block| block.bytes.end);
+        let read = file.metadata().and_then(|metadata| read_range(file, start..metadata.len()));
+        let bytes = read.map_err(StoreError::io(&log.path))?;
+        let mut new = if is_utf16 { Vec::new() } else { index::cut(&bytes) };
+        log.tail = parse(&bytes[new.pop().unwrap_or(0..bytes.len())]);
+        if new.is_empty() {
+            return Ok(log);
+        }
+        let mut tasks = log.tasks_in_blocks()?;
+        for range in new {
+            let entries = parse(&bytes[range.clone()]);
+            tasks.add(log.blocks.len(), &entries);
+            let latest = |entry: &Entry| {
+                entry.stamp.created_at.as_microsecond()
+                    + if entry.stamp.author.is_none() { ZONE_SLACK_MICROS } else { 0 }
+            };
+            let newest = entries.iter().map(latest).max().unwrap_or(i64::MIN);
+            let bytes = start + range.start as u64..start + range.end as u64;
+            log.blocks.push(Block { bytes, newest, has_current_progress: false });
+        }
+        log.blocks.iter_mut().for_each(|block| block.has_current_progress = false);
+        tasks.0.values().for_each(|(_, block, _)| log.blocks[*block].has_current_progress = true);
+        if index::save(map, file, &log.blocks).is_none() {
+            tracing::debug!(path = %map.display(), "the log's map can't be kept");
+        }
+        Ok(log)
+    }
+
+    fn read(&self, block: &Block) -> StoreResult<Vec<Entry>> {
+        let bytes =
+            self.file.as_ref().map(|file| read_range(file, block.bytes.clone())).transpose();
+        Ok(parse(&bytes.map_err(StoreError::io(&self.path))?.unwrap_or_default()))
+    }
+
+    fn tasks_in_blocks(&self) -> StoreResult<Tasks> {
+        let mut tasks = Tasks::default();
+        for (index, block) in
+            self.blocks.iter().enumerate().filter(|(_, block)| block.has_current_progress)
+        {
+            tasks.add(index, &self.read(block)?);
+        }
+        Ok(tasks)
+    }
+
+    /// Each task's latest progress, ordered by phase and task.
+    pub(in crate::files) fn tasks(&self) -> StoreResult<Vec<TaskProgress>> {
+        let mut tasks = self.tasks_in_blocks()?;
+        tasks.add(self.blocks.len(), &self.tail);
+        Ok(tasks.0.into_values().map(|(.., progress)| progress).collect())
+    }
+
+    /// A page of entries, newest first. It reads only the blocks that may hold one of them.
+    pub(in crate::files) fn page(mut self, query: &LogQuery) -> StoreResult<Page<Entry>> {
+        let before = query.page.cursor.as_ref().map(Cursor::position).transpose()?;
+        let limit = query.page.limit.max(1);
+        let mut blocks = std::mem::take(&mut self.blocks);
+        let since = query.since.map_or(i64::MIN, Timestamp::as_microsecond);
+        blocks.retain(|block| block.newest >= since);
+        blocks.sort_by_key(|block| block.newest);
+
+        let mut found = BTreeMap::new();
+        // Of the copies that a retry left, the earliest is the record.
+        let mut times: HashMap<RecordId, Timestamp> = HashMap::new();
+        let mut entries = std::mem::take(&mut self.tail);
+        loop {
+            for entry in entries.into_iter().filter(|entry| query.matches(entry)) {
+                let (at, id) = key(&entry);
+                match times.get(&id) {
+                    Some(known) if *known <= at => continue,
+                    Some(known) => drop(found.remove(&Reverse((*known, id)))),
+                    None => {}
+                }
+                times.insert(id, at);
+                if before.is_none_or(|before| (at, id) < before) {
+                    found.insert(Reverse((at, id)), entry);
+                }
+            }
+            // One more than the page is kept, to tell whether another follows.
+            while found.len() > limit.saturating_add(1) {
+                found.pop_last();
+            }
+            let oldest = found.last_key_value().filter(|_| found.len() > limit);
+            let oldest = oldest.map_or(i64::MIN, |(Reverse((at, _)), _)| at.as_microsecond());
+            let Some(block) = blocks.pop().filter(|block| block.newest >= oldest) else { break };
+            entries = self.read(&block)?;
+        }
+        let has_more = found.len() > limit;
+        let items: Vec<_> = found.into_values().take(limit).collect();
+        Ok(Page {
+            next_cursor: items
+                .last()
+                .filter(|_| has_more)
+                .map(key)
+                .map(|(at, id)| Cursor::after(at, id)),
+            items,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! `token-usage.md`: the costs that commands and tools recorded.
+
+use std::collections::HashSet;
+
+use autopilot_core::text::{self, excerpt, thousands};
+use autopilot_core::{CostOrigin, CostRecord, Receipt, Stamp, StoreError, StoreResult, Tokens};
+
+use super::append::{check_head, read_range};
+use super::written_costs::WrittenCosts;
+use super::{Piece, line, scan};
+use crate::files::markdown::{cells, escape, unescape};
+use crate::files::{StateDir, values};
+
+const NAME: &str = "token-usage.md";
+
+/// What follows each count, in the order of [`Tokens::counts`].
+const UNITS: [&str; 5] = [" in", " out", " cache read", " cache write 5m", " cache write 1h"];
+
+pub(in crate::files) fn append(
+    folder: &StateDir,
+    costs: &[CostRecord],
+) -> StoreResult<Vec<Receipt>> {
+    let lines = costs.iter().map(|record| {
+        let mut cells = vec![escape(record.model.as_str())];
+        let counts = record.tokens.counts().into_iter().zip(UNITS).enumerate();
+        let shown = counts.filter(|(kind, (count, _))| *kind < 2 || *count > 0);
+        cells.extend(shown.map(|(_, (count, unit))| thousands(count) + unit));
+        cells.push(record.cost.map_or("unpriced".into(), |cost| cost.to_string()));
+        cells.extend(record.phase.iter().map(|phase| format!("phase: {}", escape(phase))));
+        (record.stamp.id, line(&record.stamp, &cells.join(" | ")))
+    });
+    super::append::append(folder, NAME, "Token Usage Log", lines)
+}
+
+/// Reads `model | 1,000 in | 300 out | $0.005`. The error is the cell that can't be read.
+pub(super) fn parse_body(stamp: Stamp, body: &str) -> Result<CostRecord, &str> {
+    let mut cells = cells(body);
+    let model =
+        unescape(cells.next().unwrap_or_default()).into_owned().try_into().map_err(|_| body)?;
+    let (mut counts, mut cost, mut phase) = ([0; 5], None, None);
+    for cell in cells {
+        let counted = || {
+            UNITS.iter().enumerate().find_map(|(kind, unit)| Some((kind, cell.strip_suffix(unit)?)))
+        };
+        if let Some(name) = cell.strip_prefix("phase:") {
+            phase = Some(unescape(name.trim_start()).into_owned());
+        } else if let Some((kind, count)) = counted() {
+            counts[kind] = values::tokens(count).ok_or(cell)?;
+        } else if cell != "unpriced" && !cell.is_empty() {
+            cost = Some(values::money(cell).filter(|_| cell.contains(['$', '.'])).ok_or(cell)?);
+        }
+    }
+    Ok(CostRecord {
+        stamp,
+        model,
+        tokens: Tokens::from_counts(counts),
+        cost,
+        phase,
+        origin: CostOrigin::Reported,
+    })
+}
+
+/// Hands over each cost in the log whose id isn't in `seen`, and warns of each value that can't be read.
+pub(in crate::files) fn read(
+    folder: &StateDir,
+    seen: &mut HashSet<autopilot_core::RecordId>,
+    warn: &dyn Fn(String),
+    mut visit: impl FnMut(CostRecord),
+) -> StoreResult<()> {
+    let Some(file) = folder.open(NAME)? else { return Ok(()) };
+    let path = folder.path().join(NAME);
+    check_head(&file, &path)?;
+    let bytes = file.metadata().and_then(|metadata| read_range(&file, 0..metadata.len()));
+    let bytes = bytes.map_err(StoreError::io(&path))?;
+    let unreadable = |index: usize, value: &str| {
+        let (path, line, value) = (path.display(), index + 1, excerpt(value));
+        warn(format!(
+            "{path}:{line}: `{value}` is not counted, as it is no amount: write it like 1,500 or $0.25"
+        ));
+    };
+    let mut keep = |record: CostRecord| {
+        if seen.insert(record.stamp.id) {
+            visit(record);
+        }
+    };
+    let mut written = WrittenCosts::default();
+    scan(&text::decode(&bytes), |before, piece| match piece {
+        Piece::Own(stamp, body) => {
+            parse_body(stamp, body).map_or_else(|cell| unreadable(before, cell), &mut keep)
+        }
+        Piece::Written(text, after) => {
+            written.read(text, after, &|line, value| unreadable(before + line, value))
+        }
+    });
+    written.finish().into_iter().for_each(keep);
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Costs: what each checkout's `token-usage.md` holds, and what the ledger has captured.
+
+use std::collections::{HashMap, HashSet};
+
+use autopilot_core::{CostQuery, CostRecord, CostReport, ProjectId, Store, StoreResult, Usage};
+
+use super::LocalStore;
+use super::checkouts::Checkout;
+use super::projects::Target;
+use crate::files::StateDir;
+use crate::files::log::token_usage;
+
+impl LocalStore {
+    /// Hands over the reported costs of `target`, in its own folder and in its other `checkouts`, once each.
+    fn reported(
+        &self,
+        target: &Target,
+        checkouts: &[Checkout],
+        mut visit: impl FnMut(CostRecord),
+    ) -> StoreResult<()> {
+        let mut seen = HashSet::new();
+        token_usage::read(&target.folder, &mut seen, &self.site.warn, &mut visit)?;
+        let others = checkouts
+            .iter()
+            .filter(|checkout| checkout.project == target.id && checkout.root != self.site.root);
+        for folder in others
+            .map(|checkout| StateDir::of(&checkout.root))
+            .filter(|folder| *folder != target.folder)
+        {
+            if let Err(error) = token_usage::read(&folder, &mut seen, &self.site.warn, &mut visit) {
+                self.warn(format!("another checkout's costs are left out: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every cost of `target`, reported or captured.
+    pub(super) async fn costs(&self, target: &Target) -> StoreResult<Vec<CostRecord>> {
+        let mut costs = match self.in_ledger(target).await? {
+            Some((ledger, id)) => ledger.costs(id).await?,
+            None => Vec::new(),
+        };
+        self.reported(target, &Checkout::all(&self.site.data_dir), |cost| costs.push(cost))?;
+        Ok(costs)
+    }
+
+    pub(super) async fn report(&self, query: &CostQuery) -> StoreResult<CostReport> {
+        let projects = self.projects().await?;
+        let names: HashMap<ProjectId, &str> =
+            projects.iter().map(|project| (project.id, &*project.details.name)).collect();
+        let ids = query
+            .project
+            .map_or_else(|| projects.iter().map(|project| project.id).collect(), |id| vec![id]);
+        let checkouts = Checkout::all(&self.site.data_dir);
+        let is_mine =
+            |cost: &CostRecord| cost.stamp.author.is_none() || cost.stamp.author == self.site.user;
+        let (mut usage, mut known) = (Vec::<Usage>::new(), None);
+        for id in ids {
+            let target = self.target(id).await?;
+            known = self.in_ledger(&target).await?;
+            let id = known.as_ref().map_or(id, |(_, id)| *id);
+            let name = names.get(&id).copied().unwrap_or_default();
+            let read = self.reported(&target, &checkouts, |cost| {
+                if query.covers(cost.stamp.created_at) && (!query.mine || is_mine(&cost)) {
+                    usage.push(Usage::of(cost, id, name));
+                }
+            });
+            match read {
+                Err(error) if query.project.is_none() => {
+                    self.warn(format!("the costs of {name} are left out: {error}"))
+                }
+                read => read?,
+            }
+        }
+        let ledger = match query.project {
+            Some(_) => known.map(|(ledger, id)| (ledger, Some(id))),
+            None => self.existing_ledger().map(|ledger| (ledger, None)),
+        };
+        if let Some((ledger, project)) = ledger {
+            usage = ledger.usage(&CostQuery { project, ..query.clone() }, &usage).await?;
+        }
+        Ok(CostReport::new(&usage, query))
+    }
+}
