@@ -1,7 +1,9 @@
 //! What the tests stand on.
 
+pub(crate) mod authority;
 pub(crate) mod clients;
 pub(crate) mod postgres;
+pub(crate) mod proxy;
 pub(crate) mod redis;
 mod sandbox;
 mod terminal;
