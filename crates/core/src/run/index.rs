@@ -114,6 +114,16 @@ impl RunIndex {
         )
     }
 
+    /// The name that its context gives it, for a run whose folder is not in the usual layout.
+    pub fn name(&self) -> Result<RunName, Invalid> {
+        let RunContext { project_slug, ticket_id, run_id, .. } = &self.context;
+        Ok(RunName {
+            project_slug: Segment::new("projectSlug", project_slug)?,
+            ticket_id: Segment::new("ticketId", ticket_id.as_deref().unwrap_or("no-ticket"))?,
+            run_id: Segment::new("runId", run_id)?,
+        })
+    }
+
     /// The tower that the run's events go to as they happen.
     pub fn tower(&self) -> Option<&str> {
         self.autopilot.as_ref()?.tower.as_deref()

@@ -17,20 +17,24 @@ uuid_id!(
 /// A tower's runs, as one caller sees them. Anyone may read a run; only who started it may add to it.
 #[async_trait]
 pub trait RunStore: Send + Sync {
+    /// Stores lines that a run's folder has, each once however often it is sent.
+    async fn run_push(&self, push: &RunPush) -> StoreResult<Pushed>;
+
+    /// A run with its lines. With `direct_only`, just those that the tower itself wrote.
+    async fn run_load(&self, run: &Which, direct_only: bool) -> StoreResult<StoredRun>;
+
+    /// A page of runs, newest first.
+    async fn run_list(&self, query: &RunQuery) -> StoreResult<Page<RunSummary>>;
+}
+
+/// What a tower does for an agent that calls its run tools directly.
+#[async_trait]
+pub trait DirectRuns: RunStore {
     /// Starts a run that has no folder yet, under a name that none of the caller's runs has.
     async fn run_start(&self, run: &NewRun, project: Option<ProjectId>) -> StoreResult<RunName>;
 
     /// Adds an event to the caller's run of this name, unless the run has ended.
     async fn run_append(&self, name: &RunName, event: &Event) -> StoreResult<()>;
-
-    /// Stores lines that a run's folder has, each once however often it is sent.
-    async fn run_push(&self, push: &RunPush) -> StoreResult<Pushed>;
-
-    /// A run with its lines. With `direct_after`, only the lines after it that the tower itself wrote.
-    async fn run_load(&self, run: &Which, direct_after: Option<Seq>) -> StoreResult<StoredRun>;
-
-    /// A page of runs, newest first.
-    async fn run_list(&self, query: &RunQuery) -> StoreResult<Page<RunSummary>>;
 }
 
 /// Which run.
@@ -67,6 +71,35 @@ pub struct RunPush {
     pub after: Option<Seq>,
     /// The lines.
     pub lines: Vec<Line>,
+}
+
+impl RunPush {
+    /// A push stops taking lines once they hold this many bytes.
+    const FULL_BYTES: usize = 512 * 1024;
+
+    /// A whole run, in pushes that each fit in one request.
+    pub fn whole(head: RunHead, lines: impl IntoIterator<Item = Line>) -> Vec<Self> {
+        let key = head.index.key();
+        let mut pushes = Vec::new();
+        let mut push = Self { key, head: Some(Box::new(head)), after: None, lines: Vec::new() };
+        let mut bytes = 0;
+        for line in lines {
+            if bytes >= Self::FULL_BYTES {
+                let next = Self { key, head: None, after: push.last(), lines: Vec::new() };
+                pushes.push(std::mem::replace(&mut push, next));
+                bytes = 0;
+            }
+            bytes += line.text.len();
+            push.lines.push(line);
+        }
+        pushes.push(push);
+        pushes
+    }
+
+    /// The number of its last line.
+    pub fn last(&self) -> Option<Seq> {
+        self.lines.last().map(|line| line.seq)
+    }
 }
 
 /// What became of a [`RunPush`].

@@ -204,7 +204,7 @@ fn inspect(path: &Path) -> std::io::Result<Option<Metadata>> {
 }
 
 /// Makes a new name durable: it lives in the folder, not in the file. Windows has no such call, or need.
-pub(super) fn sync_parent(path: &Path) -> std::io::Result<()> {
+pub(crate) fn sync_parent(path: &Path) -> std::io::Result<()> {
     match path.parent() {
         Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
         _ => Ok(()),

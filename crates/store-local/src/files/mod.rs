@@ -14,5 +14,6 @@ mod store;
 pub mod values;
 
 pub use clearance::Clearance;
+pub(crate) use folder::sync_parent;
 pub use folder::{Lock, Staged, StateDir};
 pub use store::{LocalStore, Site};
