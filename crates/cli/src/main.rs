@@ -13,6 +13,8 @@ mod context;
 mod error;
 mod logging;
 mod output;
+#[cfg(feature = "bridge")]
+mod remote;
 
 use std::process::ExitCode;
 

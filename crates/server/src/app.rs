@@ -14,10 +14,11 @@ use crate::{Settings, StartError, Tower, database, mcp, operations, pages, relay
 
 /// Every route that the tower has. Each area adds its own here, and nowhere else.
 async fn routes(tower: &Tower) -> Result<Routes, StartError> {
+    let relay = relay::Relay::start(tower).await?;
     let routes = operations::routes(tower)
         .and(mcp::routes(tower))
         .and(rest::routes(tower))
-        .and(relay::start(tower).await?)
+        .and(relay.routes())
         .and(pages::routes(tower));
     Ok(web::openapi::described(routes))
 }
