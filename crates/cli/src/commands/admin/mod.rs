@@ -1,9 +1,10 @@
 //! `autopilot admin`: works on a tower's database, whether or not the tower is running.
 
+mod backup;
 mod token;
 mod user;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use autopilot_core::{PageQuery, time};
 use autopilot_server::{Accounts, Actor, ApiError, Settings, UserName, database};
@@ -56,6 +57,20 @@ enum Command {
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: usize,
     },
+    /// Write the whole database to a file, while the tower runs
+    #[command(after_help = "Example:\n  autopilot admin backup tower.backup")]
+    Backup {
+        /// The file; an earlier backup there is replaced
+        file: PathBuf,
+    },
+    /// Fill an empty database, SQLite or PostgreSQL, from a backup of either
+    #[command(
+        after_help = "Example:\n  autopilot admin restore tower.backup --database postgres://autopilot@db/autopilot"
+    )]
+    Restore {
+        /// A file that `admin backup` wrote
+        file: PathBuf,
+    },
 }
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
@@ -77,6 +92,8 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
                 })
             }
             Command::Audit { limit } => audit(&accounts().await?, limit, ctx).await,
+            Command::Backup { file } => backup::backup(&file, &settings, ctx).await,
+            Command::Restore { file } => backup::restore(&file, &settings, ctx).await,
         }
     })
 }
