@@ -51,6 +51,13 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, "VALIDATION_ERROR", message)
     }
 
+    /// The cursor is not one that this listing gave.
+    pub fn bad_cursor() -> Self {
+        Self::bad_request(
+            "this is not a cursor of this listing: pass the `next_cursor` of the page before, or none",
+        )
+    }
+
     /// The token is missing, or no longer good.
     pub fn unauthorized(message: impl Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", message)

@@ -18,6 +18,7 @@ mod mcp;
 mod metrics;
 mod operations;
 mod pages;
+mod queries;
 pub mod relay;
 mod rest;
 mod settings;

@@ -16,8 +16,12 @@ mod throttle;
 mod tokens;
 mod users;
 
+use std::str::FromStr;
+
 use autopilot_core::{Cursor, Page, PageQuery, StoreResult};
 use autopilot_store_local::sql::{Db, Row};
+
+use crate::{ApiError, ApiResult};
 
 pub use audit::AuditEntry;
 pub(crate) use cache::Authenticator;
@@ -55,8 +59,10 @@ fn page<T>(
 }
 
 /// The cursor of `query`, as the value that [`page`] made it of.
-fn cursor<T: std::str::FromStr>(query: &PageQuery) -> crate::ApiResult<Option<T>> {
-    let bad =
-        |_| crate::ApiError::bad_request("this cursor is not from this listing: leave it out");
-    query.cursor.as_ref().map(|cursor| cursor.0.parse().map_err(bad)).transpose()
+fn cursor<T: FromStr>(query: &PageQuery) -> ApiResult<Option<T>> {
+    query
+        .cursor
+        .as_ref()
+        .map(|cursor| cursor.0.parse().map_err(|_| ApiError::bad_cursor()))
+        .transpose()
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Paging;
+use crate::queries::Paging;
 use crate::{
     Access, ApiResult, AuditEntry, Caller, IssuedToken, JsonBody, NewToken, NewUser, PathArgs,
     QueryArgs, Role, Route, Scope, Scopes, SignInLink, Token, TokenId, Tower, User, UserChange,

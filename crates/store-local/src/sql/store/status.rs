@@ -22,6 +22,8 @@ pub struct Overview {
     pub last_activity: Option<Timestamp>,
     /// How many users have a flight open.
     pub open_flights: u64,
+    /// How many of its tasks stand as failed.
+    pub failed_tasks: u64,
 }
 
 fn task(row: &Row) -> StoreResult<TaskProgress> {
@@ -40,7 +42,9 @@ impl SqlStore {
         let projects = sql!(
             "SELECT id, name, description, path, remote,
                (SELECT MAX(at) FROM entries WHERE project = projects.id),
-               (SELECT COUNT(*) FROM executions WHERE project = projects.id AND status IS NULL)
+               (SELECT COUNT(*) FROM executions WHERE project = projects.id AND status IS NULL),
+               (SELECT COUNT(*) FROM tasks WHERE project = projects.id
+                AND (SELECT status FROM entries WHERE project = tasks.project AND id = tasks.id) = 'failed')
              FROM projects ORDER BY name, id"
         );
         let latest = sql!(format!(
@@ -61,6 +65,7 @@ impl SqlStore {
                 checkpoint,
                 last_activity: row.get(5)?,
                 open_flights: row.get(6)?,
+                failed_tasks: row.get(7)?,
             })
         };
         projects.rows.iter().map(overview).collect()

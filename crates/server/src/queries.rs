@@ -1,0 +1,179 @@
+//! The questions about flight state that REST and pages ask, with the filters that a query string gives.
+
+use std::collections::HashMap;
+
+use autopilot_core::{
+    Checkpoint, CostQuery, CostReport, Cursor, Entry, GroupBy, Invalid, LogQuery, Page, PageQuery,
+    Project, ProjectId, Store, Totals, time,
+};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiError, ApiResult, Caller, Tower};
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 1000;
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// Which page of a listing that has no filters.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Paging {
+    /// The most items to give: 1 to 1000, and 100 by default.
+    pub(crate) limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    pub(crate) cursor: Option<Cursor>,
+}
+
+impl Paging {
+    pub(crate) fn page(self) -> ApiResult<PageQuery> {
+        match self.limit.unwrap_or(DEFAULT_LIMIT) {
+            limit @ 1..=MAX_LIMIT => Ok(PageQuery { limit, cursor: self.cursor }),
+            _ => Err(ApiError::bad_request(format!(
+                "`limit` is from 1 to {MAX_LIMIT}: follow `next_cursor` for more"
+            ))),
+        }
+    }
+}
+
+/// A project at a glance.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct ProjectSummary {
+    #[serde(flatten)]
+    pub(crate) project: Project,
+    /// Its latest checkpoint, by anyone and in any lane.
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// The time of its newest log entry.
+    #[schemars(with = "Option<String>")]
+    pub(crate) last_activity: Option<Timestamp>,
+    /// How many users have a flight open.
+    pub(crate) open_flights: u64,
+    /// How many of its tasks stand as failed.
+    pub(crate) failed_tasks: u64,
+    /// What it cost in the last seven days.
+    pub(crate) week: Totals,
+}
+
+/// A page of the projects, ordered by name.
+pub(crate) async fn projects(
+    tower: &Tower,
+    caller: &Caller,
+    page: &PageQuery,
+) -> ApiResult<Page<ProjectSummary>> {
+    let store = tower.store(caller);
+    let week = CostQuery {
+        project: None,
+        by: GroupBy::Project,
+        since: Some(time::now() - WEEK),
+        until: None,
+        mine: false,
+        zone: TimeZone::UTC,
+    };
+    let (all, usage) = tokio::try_join!(store.overview(), store.usage(&week, &[]))?;
+    // No project is ever removed, so the last one of a page is always there to go on from.
+    let start = page.cursor.as_ref().map_or(Ok(0), |Cursor(last)| {
+        let last = all.iter().position(|overview| overview.project.id.to_string() == *last);
+        last.map(|last| last + 1).ok_or_else(ApiError::bad_cursor)
+    })?;
+    let mut by_project: HashMap<_, Vec<_>> = HashMap::new();
+    usage.into_iter().for_each(|usage| by_project.entry(usage.project).or_default().push(usage));
+    let has_more = all.len() - start > page.limit;
+    let items: Vec<_> = (all.into_iter().skip(start).take(page.limit))
+        .map(|overview| {
+            let usage = by_project.remove(&overview.project.id).unwrap_or_default();
+            ProjectSummary {
+                project: overview.project,
+                checkpoint: overview.checkpoint,
+                last_activity: overview.last_activity,
+                open_flights: overview.open_flights,
+                failed_tasks: overview.failed_tasks,
+                week: CostReport::new(&usage, &week).priced(tower.prices()).total,
+            }
+        })
+        .collect();
+    let last = items.last().filter(|_| has_more);
+    Ok(Page { next_cursor: last.map(|last| Cursor(last.project.id.to_string())), items })
+}
+
+/// Which log entries to list.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LogFilter {
+    /// Only from this time on: an instant, a date, `today`, or an age such as `7d`.
+    pub(crate) since: Option<String>,
+    /// The zone of a date in `since`, such as `Europe/Paris`. The default is UTC.
+    pub(crate) time_zone: Option<String>,
+    /// Only entries whose message, phase or task holds this text, in any letter case.
+    pub(crate) grep: Option<String>,
+    /// The most items to give: 1 to 1000, and 100 by default.
+    pub(crate) limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    pub(crate) cursor: Option<Cursor>,
+}
+
+/// A page of a project's log, newest first.
+pub(crate) async fn log(
+    tower: &Tower,
+    caller: &Caller,
+    project: ProjectId,
+    filter: LogFilter,
+) -> ApiResult<Page<Entry>> {
+    let LogFilter { since, time_zone, grep, limit, cursor } = filter;
+    let query = LogQuery {
+        since: instant(since, &zone(time_zone)?)?,
+        grep: filled(grep),
+        page: Paging { limit, cursor }.page()?,
+    };
+    Ok(tower.store(caller).log(project, &query).await?)
+}
+
+/// Which costs to report, and how.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct CostFilter {
+    /// Only this project's. The default is every project's.
+    pub(crate) project_id: Option<ProjectId>,
+    /// What the rows stand for.
+    pub(crate) by: GroupBy,
+    /// Only from this time on: an instant, a date, `today`, or an age such as `7d`.
+    pub(crate) since: Option<String>,
+    /// Only before this time.
+    pub(crate) until: Option<String>,
+    /// The zone that days are counted in, such as `Europe/Paris`. The default is UTC.
+    pub(crate) time_zone: Option<String>,
+    /// Only the caller's own.
+    pub(crate) mine: bool,
+}
+
+/// What was spent, priced as far as the tower knows prices.
+pub(crate) async fn costs(
+    tower: &Tower,
+    caller: &Caller,
+    filter: CostFilter,
+) -> ApiResult<CostReport> {
+    let zone = zone(filter.time_zone)?;
+    let query = CostQuery {
+        project: filter.project_id,
+        by: filter.by,
+        since: instant(filter.since, &zone)?,
+        until: instant(filter.until, &zone)?,
+        mine: filter.mine,
+        zone,
+    };
+    Ok(tower.store(caller).cost_report(&query).await?.priced(tower.prices()))
+}
+
+/// A form sends the fields that were left blank too.
+fn filled(field: Option<String>) -> Option<String> {
+    field.filter(|text| !text.is_empty())
+}
+
+fn zone(name: Option<String>) -> Result<TimeZone, Invalid> {
+    filled(name).map_or(Ok(TimeZone::UTC), |name| time::parse_zone(&name))
+}
+
+fn instant(text: Option<String>, zone: &TimeZone) -> Result<Option<Timestamp>, Invalid> {
+    filled(text).map(|text| time::parse_since(&text, time::now(), zone)).transpose()
+}
