@@ -128,6 +128,9 @@ impl Usage {
             GroupBy::Day => {
                 let start =
                     Timestamp::from_second(self.slot * time::SLOT_SECONDS).unwrap_or_default();
+                if time::is_undated(start) {
+                    return "(undated)".to_owned();
+                }
                 query.zone.to_datetime(start).date().to_string()
             }
             GroupBy::Model => self.model.to_string(),

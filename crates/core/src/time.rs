@@ -25,6 +25,11 @@ pub fn just_after(time: Timestamp) -> Timestamp {
     Timestamp::from_microsecond(time.as_microsecond() + 1).unwrap_or(time)
 }
 
+/// Whether `time` stands for "not known": a hand-written entry with no date is put at the start of 1970.
+pub fn is_undated(time: Timestamp) -> bool {
+    time.as_second() < 365 * 24 * 3600
+}
+
 /// The number of the usage slot that `time` falls in.
 pub fn slot(time: Timestamp) -> i64 {
     time.as_second().div_euclid(SLOT_SECONDS)

@@ -102,6 +102,20 @@ impl Backend {
         Ok(self.store.write(self.registered().await?, record).await?)
     }
 
+    /// The name that the caller's records have as their author, if it is known.
+    pub(crate) fn user(&self, ctx: &Context) -> Option<String> {
+        #[cfg(feature = "mcp")]
+        if let Some(client) = &self.client {
+            return client.identity().user;
+        }
+        local::user(ctx)
+    }
+
+    /// Who is looking at a checkpoint, and from which lane.
+    pub(crate) fn viewer(&self, ctx: &Context) -> CliResult<crate::output::checkpoint::Viewer> {
+        Ok(crate::output::checkpoint::Viewer { user: self.user(ctx), lane: ctx.lane()? })
+    }
+
     /// Starts the output of `takeoff`, `cockpit` or `altitude`.
     pub(crate) fn banner(&self, ctx: &Context, command: &str, purpose: &str) -> Text {
         if self.detection.forced {

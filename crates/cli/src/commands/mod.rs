@@ -26,6 +26,7 @@ pub(crate) mod logout;
 #[cfg(feature = "mcp")]
 pub(crate) mod mcp;
 pub(crate) mod progress;
+mod recording;
 #[cfg(feature = "guard")]
 pub(crate) mod run;
 #[cfg(feature = "server")]

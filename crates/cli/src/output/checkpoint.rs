@@ -1,9 +1,24 @@
 //! A checkpoint as people and agents read it.
 
-use autopilot_core::{Checkpoint, Lane, State, StateList, time};
+use autopilot_core::{Checkpoint, Lane, State, StateList};
 use jiff::tz::TimeZone;
 
 use super::{Text, style};
+
+/// Who is looking. A checkpoint says whose it is only if it isn't theirs, or is from another lane.
+#[derive(Debug)]
+pub(crate) struct Viewer {
+    pub(crate) user: Option<String>,
+    pub(crate) lane: Option<Lane>,
+}
+
+/// When it was saved, to the minute, in the user's zone.
+pub(crate) fn saved_at(checkpoint: &Checkpoint) -> String {
+    TimeZone::system()
+        .to_datetime(checkpoint.stamp.created_at)
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
+}
 
 /// `Phase 03-api, Task 03.2`, or as much of that as the state has.
 pub(crate) fn position(state: &State) -> String {
@@ -15,33 +30,32 @@ pub(crate) fn position(state: &State) -> String {
     }
 }
 
-/// Adds the result of a load: the position and the state, or that there is none. `lane` is the caller's.
-pub(crate) fn loaded(text: &mut Text, checkpoint: Option<&Checkpoint>, lane: Option<&Lane>) {
+/// Adds the result of a load: the position and the state, or that there is none.
+pub(crate) fn loaded(text: &mut Text, checkpoint: Option<&Checkpoint>, viewer: &Viewer) {
     let Some(checkpoint) = checkpoint else {
         text.line("No checkpoint found - starting fresh");
         return;
     };
     text.styled(style::GOOD, "Checkpoint loaded: ").line(position(&checkpoint.state));
-    render(text, checkpoint, lane);
+    render(text, checkpoint, viewer);
 }
 
-/// Adds where a checkpoint comes from, and all of its state but the position. `lane` is the caller's.
-pub(crate) fn render(text: &mut Text, checkpoint: &Checkpoint, lane: Option<&Lane>) {
+/// Adds where a checkpoint comes from, and all of its state but the position.
+pub(crate) fn render(text: &mut Text, checkpoint: &Checkpoint, viewer: &Viewer) {
     let Checkpoint { stamp, state, name, commit, context_usage_pct, hold } = checkpoint;
     let facts = [
-        Some(format!("Saved {}", time::display(stamp.created_at, &TimeZone::system()))),
+        Some(format!("Saved {}", saved_at(checkpoint))),
         name.as_ref().map(|name| format!("as \"{name}\"")),
-        stamp.author.as_ref().map(|author| format!("by {author}")),
-        stamp.lane.as_ref().map(|lane| format!("in lane {lane}")),
         commit.as_ref().map(|commit| format!("at commit {commit:.7}")),
         context_usage_pct.map(|percent| format!("with {percent:.0}% of the context used")),
     ];
     text.styled(style::DIM, facts.into_iter().flatten().collect::<Vec<_>>().join(" ")).line("");
-    if let Some(own) = &stamp.lane
-        && Some(own) != lane
-    {
-        let here = lane.map_or("this one".to_owned(), |lane| format!("lane {lane}"));
-        text.styled(style::WARN, format_args!("It comes from lane {own}, not from {here}."))
+    let is_anothers =
+        stamp.author.is_some() && viewer.user.is_some() && stamp.author != viewer.user;
+    if is_anothers || (stamp.lane.is_some() && stamp.lane != viewer.lane) {
+        let by = stamp.author.as_ref().map(|author| format!(" by {author}")).unwrap_or_default();
+        let lane = stamp.lane.as_ref().map(|lane| format!(" in lane {lane}")).unwrap_or_default();
+        text.styled(style::WARN, format_args!("It was saved{by}{lane}, not by you in this lane."))
             .line("");
     }
     if *hold {
