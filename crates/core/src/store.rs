@@ -116,7 +116,7 @@ pub struct Cursor(pub String);
 
 impl Cursor {
     /// The cursor of a listing by time and id that goes on after this record.
-    pub fn after(at: Timestamp, id: RecordId) -> Self {
+    pub fn after(at: Timestamp, id: impl std::fmt::Display) -> Self {
         Self(format!("{}_{id}", at.as_microsecond()))
     }
 

@@ -21,6 +21,7 @@ mod pages;
 mod queries;
 pub mod relay;
 mod rest;
+mod runs;
 mod settings;
 mod tower;
 mod web;
@@ -31,6 +32,7 @@ pub use auth::{
     SignInLink, Token, TokenId, TokenStatus, User, UserChange, UserId, UserName,
 };
 pub use error::{ApiError, ApiResult, StartError};
+pub use runs::SqlRuns;
 pub use settings::{LogFormat, PublicUrl, Settings, Sources, TlsFiles};
 pub use tower::Tower;
 pub use web::{Access, JsonBody, PathArgs, QueryArgs, Route, Routes};

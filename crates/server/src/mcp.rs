@@ -17,7 +17,7 @@ use http::request::Parts;
 use crate::{Access, Caller, Route, Routes, Scope, Tower};
 
 pub(crate) fn routes(tower: &Tower) -> Routes {
-    let tools = tools::state();
+    let tools = tools::state().with(crate::runs::tools());
     let access = || Access::AnyOf(&[Scope::StateRead, Scope::StateWrite]);
     Routes::with_state(
         (tower.clone(), Arc::new(tools)),

@@ -67,6 +67,11 @@ impl Tower {
         SqlStore::new(self.db().clone(), caller.name().as_str())
     }
 
+    /// Runs as `caller` sees them.
+    pub fn runs(&self, caller: &Caller) -> crate::SqlRuns {
+        crate::SqlRuns::new(self.db().clone(), caller.name().as_str())
+    }
+
     /// Its users and tokens.
     pub fn accounts(&self) -> &Accounts {
         &self.0.accounts

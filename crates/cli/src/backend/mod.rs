@@ -2,17 +2,21 @@
 
 pub(crate) mod local;
 #[cfg(feature = "mcp")]
+mod remote;
+#[cfg(feature = "mcp")]
 pub(crate) mod tower;
+mod write;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
-use autopilot_core::{ProjectId, Receipt, Record, Store, StoreResult};
+use autopilot_core::{ProjectId, Store, StoreResult};
 use autopilot_detect::{Detection, Workspace};
+use autopilot_store_local::outbox::{Courier, Outbox};
 
 use crate::context::Context;
 use crate::error::CliResult;
-use crate::output::Text;
+use crate::output::{Output, Text};
 
 /// Opens the detected back end and does `work` on it.
 pub(crate) fn with<T>(
@@ -42,7 +46,15 @@ pub(crate) struct Backend {
     #[cfg(feature = "mcp")]
     pub(crate) client: Option<Arc<autopilot_store_mcp::TowerStore>>,
     pub(crate) detection: Detection,
+    pub(crate) outbox: Outbox,
+    /// The outbox's way to the tower, if there is one.
+    pub(crate) courier: Option<Courier>,
+    /// Whether writes go to the outbox during an outage.
+    pub(crate) queue: bool,
+    /// Whether what waits in the outbox is sent first. A caller with no time to spare turns this off.
+    pub(crate) catches_up: bool,
     workspace: Workspace,
+    out: Output,
 }
 
 impl Backend {
@@ -65,7 +77,20 @@ impl Backend {
                 .hint("or pass `--local` to use the project's files"));
             }
         };
+        let outbox = Outbox::new(&ctx.env.homes.data);
+        #[cfg(not(feature = "mcp"))]
+        let courier = None;
+        #[cfg(feature = "mcp")]
+        let courier = detection.tower.as_ref().zip(client.clone()).map(|(named, tower)| {
+            let client = remote::Client { tower, homes: ctx.env.homes.clone() };
+            Courier::new(outbox.clone(), named.identity(), Arc::new(client))
+        });
         Ok(Self {
+            outbox,
+            courier,
+            queue: ctx.global.queue,
+            catches_up: true,
+            out: ctx.out,
             store,
             #[cfg(feature = "mcp")]
             client,
@@ -85,6 +110,7 @@ impl Backend {
 
     /// This project, if the store knows it. Reading registers nothing.
     pub(crate) async fn project(&self) -> StoreResult<Option<ProjectId>> {
+        self.catch_up().await?;
         self.store.project_lookup(&self.workspace.key()).await
     }
 
@@ -94,12 +120,6 @@ impl Backend {
             Some(project) => Ok(project),
             None => self.store.project_register(&local::describe(&self.workspace)).await,
         }
-    }
-
-    /// Stores a record in this project. Every command's writes come through here.
-    pub(crate) async fn write(&self, record: Record) -> CliResult<Receipt> {
-        record.check()?;
-        Ok(self.store.write(self.registered().await?, record).await?)
     }
 
     /// The name that the caller's records have as their author, if it is known.

@@ -75,10 +75,22 @@ impl Caller for Agent {
 
     async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Receipt> {
         match project {
-            Some(other) if self.backend.project().await.ok().flatten() != project => {
+            Some(other)
+                if self.store().project_lookup(&self.key()).await.ok().flatten() != project =>
+            {
                 Ok(self.store().write(other, record).await?)
             }
-            _ => Ok(self.backend.write(record).await?),
+            _ => {
+                let written = self.backend.write(record).await?;
+                Ok(Receipt { id: written.id, duplicate: written.duplicate, path: written.path })
+            }
+        }
+    }
+
+    async fn project_to_read(&self, given: Option<ProjectId>) -> ToolResult<Option<ProjectId>> {
+        match given {
+            Some(_) => Ok(self.backend.catch_up().await.map(|()| given)?),
+            None => Ok(self.backend.project().await?),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! **Invariant:** a run's row is changed in the same write as its events, so a listing reads no events.
 
 mod read;
+mod tools;
 mod write;
 
 use async_trait::async_trait;
@@ -14,6 +15,8 @@ use autopilot_core::run::{
 };
 use autopilot_core::{Page, ProjectId, StoreResult};
 use autopilot_store_local::sql::Db;
+
+pub(crate) use self::tools::tools;
 
 /// A tower's runs, as one user sees them. It is cheap to make.
 #[derive(Debug, Clone)]

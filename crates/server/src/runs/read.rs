@@ -1,17 +1,16 @@
 //! Finding, loading and listing runs.
 
-use autopilot_core::run::{
-    Line, RunName, RunQuery, RunSummary, Segment, Seq, StoredRun, Which,
-};
-use autopilot_core::{Page, StoreError, StoreResult};
+use autopilot_core::run::{Line, RunName, RunQuery, RunSummary, Segment, Seq, StoredRun, Which};
+use autopilot_core::{Cursor, Page, StoreError, StoreResult};
 use autopilot_store_local::sql;
-use autopilot_store_local::sql::{Position, Row, Statement, ToValue};
+use autopilot_store_local::sql::{Row, Statement, ToValue};
 
 use super::SqlRuns;
 
 const MAX_PAGE: usize = 1000;
 
-const SELECT: &str = "SELECT id, at, owner, slug, ticket, name, project, project_root, branch, task,
+const SELECT: &str =
+    "SELECT id, at, owner, slug, ticket, name, project, project_root, branch, task,
     status, phase, waiting, late, direct, events, updated_at, last_seq FROM runs";
 
 fn summary(row: &Row) -> StoreResult<RunSummary> {
@@ -39,7 +38,9 @@ impl SqlRuns {
     /// A run, and the number of its last event.
     pub(super) async fn find(&self, run: &Which) -> StoreResult<(RunSummary, Seq)> {
         let (query, name) = match run {
-            Which::Key(key) => (sql!(format!("{SELECT} WHERE id = $1"), key.to_string()), key.to_string()),
+            Which::Key(key) => {
+                (sql!(format!("{SELECT} WHERE id = $1"), key.to_string()), key.to_string())
+            }
             Which::Name(name) => {
                 let text = format!(
                     "{SELECT} WHERE name = $1 AND ticket = $2 AND slug = $3
@@ -50,7 +51,8 @@ impl SqlRuns {
             }
         };
         let row = self.db.row(query).await?;
-        let row = row.ok_or_else(|| StoreError::NotFound(format!("the tower has no run `{name}`")))?;
+        let row =
+            row.ok_or_else(|| StoreError::NotFound(format!("the tower has no run `{name}`")))?;
         Ok((summary(&row)?, row.get::<i64>(17)?.try_into()?))
     }
 
@@ -59,7 +61,8 @@ impl SqlRuns {
         let key = summary.key.to_string();
         let mut queries = vec![sql!("SELECT content FROM run_indexes WHERE run = $1", &key)];
         if summary.direct || !direct_only {
-            let lines = "SELECT seq, line FROM run_events WHERE run = $1 AND seq % 2 >= $2 ORDER BY seq";
+            let lines =
+                "SELECT seq, line FROM run_events WHERE run = $1 AND seq % 2 >= $2 ORDER BY seq";
             queries.push(sql!(lines, &key, direct_only));
         }
         let mut rows = self.db.read(queries).await?.into_iter().flat_map(|outcome| outcome.rows);
@@ -69,10 +72,12 @@ impl SqlRuns {
     }
 
     pub(super) async fn list(&self, query: &RunQuery) -> StoreResult<Page<RunSummary>> {
-        let from = Position::parse(query.page.cursor.as_ref())?;
+        let from = query.page.cursor.as_ref().map(Cursor::position).transpose()?;
+        let (at, id) = from
+            .map_or((i64::MAX, String::new()), |(at, id)| (at.as_microsecond(), id.to_string()));
         let limit = query.page.limit.clamp(1, MAX_PAGE);
         // One row more than the page holds tells whether there is another page.
-        let mut params = vec![from.at.to_value(), from.id.to_value(), (limit + 1).to_value()];
+        let mut params = vec![at.to_value(), id.to_value(), (limit + 1).to_value()];
         let mut text = format!("{SELECT} WHERE (at, id) < ($1, $2)");
         let filters = [
             ("project", query.project.map(|project| project.to_string())),
@@ -88,13 +93,13 @@ impl SqlRuns {
         if query.waiting {
             text += " AND waiting IS NOT NULL";
         }
-        let rows = self.db.rows(Statement::new(text + " ORDER BY at DESC, id DESC LIMIT $3", params));
+        let rows =
+            self.db.rows(Statement::new(text + " ORDER BY at DESC, id DESC LIMIT $3", params));
         let mut items = rows.await?.iter().map(summary).collect::<StoreResult<Vec<_>>>()?;
         let more = items.len() > limit;
         items.truncate(limit);
-        let next_cursor = items.last().filter(|_| more).map(|last| {
-            Position { at: last.started_at.as_microsecond(), id: last.key.to_string() }.cursor()
-        });
+        let next_cursor =
+            items.last().filter(|_| more).map(|last| Cursor::after(last.started_at, last.key));
         Ok(Page { items, next_cursor })
     }
 }

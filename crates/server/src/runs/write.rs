@@ -15,7 +15,8 @@ use super::SqlRuns;
 /// How much of a task a listing shows, in characters.
 const TASK_LENGTH: usize = 200;
 
-const COUNT_BETWEEN: &str = "(SELECT COUNT(*) FROM run_events WHERE run = $1 AND seq BETWEEN $2 AND $3)";
+const COUNT_BETWEEN: &str =
+    "(SELECT COUNT(*) FROM run_events WHERE run = $1 AND seq BETWEEN $2 AND $3)";
 
 fn not_yours(owner: &str) -> Invalid {
     Invalid(format!("this run was started by `{owner}`, and only they may add to it"))
@@ -29,7 +30,8 @@ fn with_summary(key: RunKey, events: &[Logged<'_>], inserts: Vec<Statement>) -> 
     for Logged { event, .. } in events {
         status = event.ending().map(<&str>::from).or(status);
         match event {
-            Event::PhaseStarted { phase: entered } | Event::PhaseCompleted { phase: entered, .. } => {
+            Event::PhaseStarted { phase: entered }
+            | Event::PhaseCompleted { phase: entered, .. } => {
                 phase = Some(<&str>::from(entered));
             }
             Event::WaitingForInput { reason } => waiting = Some(<&str>::from(reason)),
@@ -41,7 +43,9 @@ fn with_summary(key: RunKey, events: &[Logged<'_>], inserts: Vec<Statement>) -> 
     let direct = events.iter().any(|logged| logged.seq.writer() == Writer::Tower);
     let key = key.to_string();
     // Some lines may be here already, so those in their range are taken off the count and added again.
-    let before = format!("UPDATE runs SET events = events - {COUNT_BETWEEN} WHERE id = $1 AND last_seq >= $2");
+    let before = format!(
+        "UPDATE runs SET events = events - {COUNT_BETWEEN} WHERE id = $1 AND last_seq >= $2"
+    );
     // Lines that come late, behind newer ones, don't turn the run back.
     let after = format!(
         "UPDATE runs SET events = events + {COUNT_BETWEEN},
@@ -101,13 +105,19 @@ impl SqlRuns {
             index.autopilot.as_ref().is_some_and(|tracking| tracking.late),
             free_name
         );
-        let index = "INSERT INTO run_indexes SELECT id, $2 FROM runs WHERE id = $1 ON CONFLICT DO NOTHING";
+        let index =
+            "INSERT INTO run_indexes SELECT id, $2 FROM runs WHERE id = $1 ON CONFLICT DO NOTHING";
         Ok(vec![run, sql!(index, &key, content)])
     }
 
-    pub(super) async fn start(&self, run: &NewRun, project: Option<ProjectId>) -> StoreResult<RunName> {
+    pub(super) async fn start(
+        &self,
+        run: &NewRun,
+        project: Option<ProjectId>,
+    ) -> StoreResult<RunName> {
         let key = RunKey::generate();
-        let first = Line::new(&Event::RunStarted, Seq::default().next(Writer::Tower, run.now), run.now)?;
+        let first =
+            Line::new(&Event::RunStarted, Seq::default().next(Writer::Tower, run.now), run.now)?;
         for name in run.names(true) {
             let index = run.index(&name, Tracking { key, tower: None, late: false });
             let mut statements = self.create(&name, &index, project, true)?;
@@ -133,7 +143,8 @@ impl SqlRuns {
             let now = time::now();
             let line = Line::new(event, last.next(Writer::Tower, now), now)?;
             let outcomes = self.db.try_write(add_direct(run.key, &line)?).await?;
-            if outcomes.is_some_and(|outcomes| outcomes.get(1).is_some_and(|line| line.changed > 0)) {
+            if outcomes.is_some_and(|outcomes| outcomes.get(1).is_some_and(|line| line.changed > 0))
+            {
                 return Ok(());
             }
         }

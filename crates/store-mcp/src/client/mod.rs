@@ -7,6 +7,7 @@ mod http;
 mod login;
 mod memory;
 mod reply;
+mod runs;
 mod session;
 mod stdio;
 mod store;

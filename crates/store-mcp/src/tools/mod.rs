@@ -6,6 +6,7 @@
 mod error;
 mod reads;
 mod registry;
+pub mod runs;
 mod schema;
 mod writes;
 
