@@ -12,6 +12,7 @@ mod relay;
 mod runs;
 mod setup;
 mod state;
+mod storage;
 mod support;
 mod takeoff;
 mod tower;

@@ -4,8 +4,10 @@ pub(crate) mod authority;
 pub(crate) mod clients;
 pub(crate) mod postgres;
 pub(crate) mod proxy;
+pub(crate) mod records;
 pub(crate) mod redis;
 mod sandbox;
+pub(crate) mod store;
 mod terminal;
 pub(crate) mod tower;
 

@@ -93,7 +93,7 @@ fn programs() -> PathBuf {
     std::env::split_paths(&path)
         .chain(configured)
         .chain(debian.map(|version| version.path().join("bin")))
-        .find(|folder| folder.join("initdb").exists())
+        .find_map(|folder| Some(folder.join("initdb").canonicalize().ok()?.parent()?.to_owned()))
         .expect("PostgreSQL is installed")
 }
 
