@@ -132,7 +132,7 @@ impl From<Invalid> for CliError {
     }
 }
 
-fn io_hint(error: &std::io::Error) -> &'static str {
+pub(crate) fn io_hint(error: &std::io::Error) -> &'static str {
     match error.kind() {
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
             "check that you may read and write there, then try again"

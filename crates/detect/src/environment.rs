@@ -62,6 +62,11 @@ impl Environment {
         self.vars.get(name).map(String::as_str)
     }
 
+    /// `text` with `${VAR}` and `${VAR:-default}` expanded. The error is the name of a variable that isn't set.
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        crate::expand::expand(text, |name| self.var_even_if_empty(name))
+    }
+
     /// Whether a variable is switched on: `1`, `true`, `yes` or `on`.
     pub fn is_on(&self, name: &str) -> bool {
         self.var(name).is_some_and(|value| {
