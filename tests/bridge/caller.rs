@@ -72,7 +72,11 @@ impl Messages {
     pub(crate) fn error(&self) -> String {
         let reply = self.next();
         let failed = reply["result"]["isError"] == true;
-        let text = if failed { &reply["result"]["content"][0]["text"] } else { &reply["error"]["message"] };
+        let text = if failed {
+            &reply["result"]["content"][0]["text"]
+        } else {
+            &reply["error"]["message"]
+        };
         text.as_str().unwrap_or_else(|| panic!("not an error: {reply:.500}")).to_owned()
     }
 }
@@ -84,7 +88,8 @@ impl Caller {
         let (url, token) = (url.to_owned(), token.to_owned());
         let mut caller = Self { url, token, session: None, initialized: Value::Null };
         let client = json!({ "name": "caller", "version": "1" });
-        let params = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
+        let params =
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
         let response = caller.post(request(0, "initialize", params)).send().expect("an answer");
         assert_eq!(response.status(), 200, "{:?}", response.text());
         let session = response.headers().get("mcp-session-id");
@@ -157,7 +162,9 @@ impl Caller {
     /// Waits until exactly `count` tools are listed, and gives their names.
     #[track_caller]
     pub(crate) fn wait_for_tools(&self, count: usize) -> Vec<String> {
-        wait_for(&format!("{count} tools"), || Some(self.names()).filter(|names| names.len() == count))
+        wait_for(&format!("{count} tools"), || {
+            Some(self.names()).filter(|names| names.len() == count)
+        })
     }
 }
 

@@ -4,3 +4,5 @@ pub(crate) mod caller;
 pub(crate) mod laptop;
 pub(crate) mod rig;
 pub(crate) mod stand_in;
+
+mod calls;

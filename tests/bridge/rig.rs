@@ -119,7 +119,8 @@ impl Rig {
 
 fn new_laptop(setup: Setup, deployment: &Deployment, name: &str, token: &str) -> Laptop {
     let machine = Sandbox::new().with_env("AUTOPILOT_URL", &deployment.laptop_url);
-    let laptop = Laptop::new(machine.with_env("AUTOPILOT_TOKEN", token), &["--transport", setup.transport]);
+    let laptop =
+        Laptop::new(machine.with_env("AUTOPILOT_TOKEN", token), &["--transport", setup.transport]);
     laptop.edit(|config| config["name"] = name.into());
     laptop
 }

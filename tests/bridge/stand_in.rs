@@ -75,7 +75,8 @@ impl Received {
     /// Reports progress, with the call's token added to `params`.
     pub(crate) fn progress(&self, mut params: Value) {
         params["progressToken"] = self.params["_meta"]["progressToken"].clone();
-        let notice = json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params });
+        let notice =
+            json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params });
         self.stdout.write(format!("{notice}\n").as_bytes());
     }
 }
@@ -197,7 +198,9 @@ impl StandIn {
                     })
                     .to_string(),
                 ),
-                (_, "tools/list") => Some(format!("{{\"tools\":{}}}", state.tools.replace('\n', " "))),
+                (_, "tools/list") => {
+                    Some(format!("{{\"tools\":{}}}", state.tools.replace('\n', " ")))
+                }
                 (_, "tools/call") if params["name"] == "echo" => {
                     let text = params["arguments"]["text"].as_str().unwrap_or_default();
                     Some(text_result(text).to_string())

@@ -59,7 +59,9 @@ impl Laptop {
             }
             Err(error) => {
                 // The edit that broke the file may have been meant to take a grant back.
-                tracing::warn!("{error}; the servers run on, but no grant holds until it is mended");
+                tracing::warn!(
+                    "{error}; the servers run on, but no grant holds until it is mended"
+                );
                 state.grants.clear();
                 state.config_error = Some(error.to_string());
             }

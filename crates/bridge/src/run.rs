@@ -49,8 +49,11 @@ impl Bridge {
         let Self { paths, tower, transport, host_name, expand } = self;
         let config = (Revision::of(&paths.config), Config::load(&paths.config)?);
         let running = Running::claim(&paths)?;
-        let connection =
-            Connection { bridge_id: paths.bridge_id()?, instance: InstanceId::generate(), epoch: 0 };
+        let connection = Connection {
+            bridge_id: paths.bridge_id()?,
+            instance: InstanceId::generate(),
+            epoch: 0,
+        };
         if config.1.servers.is_empty() {
             tracing::warn!("there are no servers yet: add one with `autopilot bridge add`");
         }
@@ -62,14 +65,16 @@ impl Bridge {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
-        let laptop = Arc::new(Laptop::start(shared.clone(), paths.config.clone(), config, host_name));
+        let laptop =
+            Arc::new(Laptop::start(shared.clone(), paths.config.clone(), config, host_name));
         let status = watch::Sender::new(LinkStatus {
             tower: tower.label.clone(),
             transport: None,
             cause: Some("it is still connecting".into()),
             since: Timestamp::now(),
         });
-        let upkeep = tokio::spawn(upkeep(laptop.clone(), running, paths.clone(), status.subscribe()));
+        let upkeep =
+            tokio::spawn(upkeep(laptop.clone(), running, paths.clone(), status.subscribe()));
 
         // The link has a task of its own, so that a call wakes nothing but the link and its server.
         let mut link = tokio::spawn(async move {

@@ -16,7 +16,10 @@ const REVISIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11
 
 /// A small stdio MCP server whose tools read and write files in one folder
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Example:\n  autopilot bridge add demo -- autopilot-test-server ~/demo-files")]
+#[command(
+    version,
+    after_help = "Example:\n  autopilot bridge add demo -- autopilot-test-server ~/demo-files"
+)]
 struct Args {
     /// The folder, which is made if need be
     #[arg(default_value = "test-files")]
@@ -31,7 +34,9 @@ fn main() -> std::io::Result<()> {
         let (id, outcome) = match serde_json::from_slice::<Value>(&line) {
             _ if line.trim_ascii().is_empty() => continue,
             Ok(message) => match (message.get("id"), message["method"].as_str()) {
-                (Some(id), Some(method)) => (id.clone(), answer(&folder, method, &message["params"])),
+                (Some(id), Some(method)) => {
+                    (id.clone(), answer(&folder, method, &message["params"]))
+                }
                 _ => continue,
             },
             Err(error) => (Value::Null, Err((-32700, error.to_string()))),
@@ -50,7 +55,8 @@ fn main() -> std::io::Result<()> {
 fn answer(folder: &Folder, method: &str, params: &Value) -> Result<Value, (i32, String)> {
     match method {
         "initialize" => {
-            let asked = REVISIONS.into_iter().find(|revision| params["protocolVersion"] == *revision);
+            let asked =
+                REVISIONS.into_iter().find(|revision| params["protocolVersion"] == *revision);
             Ok(json!({
                 "protocolVersion": asked.unwrap_or(REVISIONS[0]),
                 "capabilities": { "tools": {} },
@@ -62,10 +68,11 @@ fn answer(folder: &Folder, method: &str, params: &Value) -> Result<Value, (i32, 
         "tools/call" => {
             let name = params["name"].as_str().unwrap_or_default();
             let outcome = folder.call(name, &params["arguments"]);
-            let (text, failed) = match outcome.ok_or((-32602, format!("there is no tool `{name}`")))? {
-                Ok(text) => (text, false),
-                Err(error) => (format!("Error: {error}"), true),
-            };
+            let (text, failed) =
+                match outcome.ok_or((-32602, format!("there is no tool `{name}`")))? {
+                    Ok(text) => (text, false),
+                    Err(error) => (format!("Error: {error}"), true),
+                };
             Ok(json!({ "content": [{ "type": "text", "text": text }], "isError": failed }))
         }
         _ => Err((-32601, format!("there is no method `{method}`"))),

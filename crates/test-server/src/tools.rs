@@ -118,7 +118,8 @@ impl Folder {
             let entry = entry?;
             let (name, found) = (entry.file_name(), entry.metadata()?);
             if found.is_file() {
-                let modified = jiff::Timestamp::try_from(found.modified()?).map_err(Error::other)?;
+                let modified =
+                    jiff::Timestamp::try_from(found.modified()?).map_err(Error::other)?;
                 let (name, bytes) = (name.display(), found.len());
                 lines.push(format!("\n- {name} ({bytes} bytes, modified {modified:.0})"));
             }

@@ -79,7 +79,10 @@ pub fn read_candidates(path: &Path, project: &Path) -> Result<Vec<Candidate>, Br
         candidate.server = Err(DISABLED.into());
     }
     if found.is_empty() {
-        return Err(BridgeError::bad_file(path, "it has no servers under `mcpServers` or `servers`"));
+        return Err(BridgeError::bad_file(
+            path,
+            "it has no servers under `mcpServers` or `servers`",
+        ));
     }
     Ok(found)
 }

@@ -51,9 +51,10 @@ impl Tower {
         if status == expected {
             return Ok(response);
         }
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| {
-            value.to_str().ok()?.parse().ok().map(Duration::from_secs)
-        });
+        let retry_after = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok().map(Duration::from_secs));
         let body = self.read(response, MAX_REPLY_BYTES, patience).await.unwrap_or_default();
         Err(refusal(status, retry_after, &body))
     }

@@ -133,7 +133,9 @@ impl<'a> Link<'a> {
             };
             tries += 1;
             if tries == 2 && !std::mem::replace(&mut self.said_blocked, true) {
-                tracing::warn!("WebSocket is blocked ({cause}), so the bridge moves to long polling");
+                tracing::warn!(
+                    "WebSocket is blocked ({cause}), so the bridge moves to long polling"
+                );
             }
         }
         Ok(())

@@ -78,7 +78,8 @@ async fn send(link: &Link<'_>, mut updates: Updates) -> Result<(), Fault> {
 /// Posts the next batch, and says whether there was one.
 async fn deliver(link: &Link<'_>) -> Result<bool, Fault> {
     let (calls, plain) = (&link.laptop.shared.calls, link.welcome.is_none());
-    let batch = calls.take(if plain { 0 } else { BATCH_BYTES.min(link.max_bytes()) }, link.max_bytes());
+    let batch =
+        calls.take(if plain { 0 } else { BATCH_BYTES.min(link.max_bytes()) }, link.max_bytes());
     let body = match &batch[..] {
         [] => return Ok(false),
         [Outgoing { ends: None, .. }] if plain => {

@@ -61,7 +61,9 @@ impl Listing {
             }
             self.bytes += definition.get().len();
             if self.tools.len() == MAX_TOOLS || self.bytes > MAX_BYTES {
-                return Err(format!("its tool list is cut at the limit of {MAX_TOOLS} tools or 8 MiB"));
+                return Err(format!(
+                    "its tool list is cut at the limit of {MAX_TOOLS} tools or 8 MiB"
+                ));
             }
             self.names.insert(name.clone());
             self.tools.push(Tool {

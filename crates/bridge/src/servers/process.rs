@@ -81,8 +81,9 @@ impl Launcher {
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
-        let mut child =
-            command.spawn().map_err(|error| format!("can't start `{}`: {error}", server.command))?;
+        let mut child = command
+            .spawn()
+            .map_err(|error| format!("can't start `{}`: {error}", server.command))?;
         let piped = "it was piped";
         let (stdin, stdout) =
             (child.stdin().take().expect(piped), child.stdout().take().expect(piped));

@@ -12,9 +12,18 @@ use crate::wire::Call;
 #[derive(Debug)]
 pub(super) enum Message<'a> {
     /// The answer to our request `id`: a result, or an error object.
-    Response { id: u64, outcome: Result<&'a RawValue, &'a RawValue> },
-    Request { id: &'a RawValue, method: String },
-    Notification { method: String, params: Option<&'a RawValue> },
+    Response {
+        id: u64,
+        outcome: Result<&'a RawValue, &'a RawValue>,
+    },
+    Request {
+        id: &'a RawValue,
+        method: String,
+    },
+    Notification {
+        method: String,
+        params: Option<&'a RawValue>,
+    },
 }
 
 impl<'a> Message<'a> {
@@ -64,8 +73,10 @@ pub(super) fn error_message(error: &RawValue) -> String {
     struct Fields {
         message: String,
     }
-    serde_json::from_str(error.get())
-        .map_or_else(|_| "the server answered with an error".to_owned(), |Fields { message }| message)
+    serde_json::from_str(error.get()).map_or_else(
+        |_| "the server answered with an error".to_owned(),
+        |Fields { message }| message,
+    )
 }
 
 /// The lines that wait to be written to a server. All that is ready goes in one write.
@@ -102,7 +113,10 @@ impl Requests {
     }
 
     pub(super) fn notify(&mut self, method: &str, params: Value) {
-        self.put(format_args!("{}\n", json!({ "jsonrpc": "2.0", "method": method, "params": params })));
+        self.put(format_args!(
+            "{}\n",
+            json!({ "jsonrpc": "2.0", "method": method, "params": params })
+        ));
     }
 
     /// Answers a server's own request. We offer no sampling, roots or elicitation.

@@ -105,7 +105,8 @@ impl<'a> Session<'a> {
     }
 
     fn cancel(&mut self, id: u64, reason: &str) {
-        self.requests.notify("notifications/cancelled", json!({ "requestId": id, "reason": reason }));
+        self.requests
+            .notify("notifications/cancelled", json!({ "requestId": id, "reason": reason }));
     }
 
     pub(super) fn line(&mut self, line: Line, limit: usize) -> Result<(), Broken> {
@@ -115,7 +116,8 @@ impl<'a> Session<'a> {
             Line::Endless => return Err(format!("it wrote a line far over {}", size_limit(limit))),
         };
         // The strict check is the faster one, and nearly always passes.
-        let text = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+        let text =
+            str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
         match Message::read(&text) {
             Some(Message::Response { id, outcome }) if self.awaits(id) => {
                 return self.discovered(outcome.ok().filter(|_| whole), &bytes);
@@ -165,7 +167,9 @@ impl<'a> Session<'a> {
                 Some(discovery) => self.list_again = discovery.listing.is_some(),
                 None => self.list(Listing::default(), None, Instant::now()),
             },
-            ("notifications/message", Some(params)) => self.log.line("log", params.get().as_bytes()),
+            ("notifications/message", Some(params)) => {
+                self.log.line("log", params.get().as_bytes())
+            }
             _ => {}
         }
     }
@@ -273,6 +277,7 @@ fn too_large(limit: usize) -> CallError {
 
 fn size_limit(limit: usize) -> String {
     const MIB: usize = 1024 * 1024;
-    let rounded = if limit.is_multiple_of(MIB) { format!("{} MiB, ", limit / MIB) } else { String::new() };
+    let rounded =
+        if limit.is_multiple_of(MIB) { format!("{} MiB, ", limit / MIB) } else { String::new() };
     format!("the laptop's limit of {limit} bytes ({rounded}`maxMessageBytes`)")
 }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use autopilot_bridge::{BridgeError, Config, Paths, ServerConfig, read_candidates};
-use autopilot_detect::runs_our_server;
 use serde_json::json;
 
 use crate::context::Context;
@@ -92,11 +91,14 @@ fn described(args: Args, ctx: &Context) -> CliResult<ServerConfig> {
 }
 
 fn import(file: &Path, only: Option<&str>, ctx: &Context, paths: &Paths) -> CliResult<Outcome> {
-    let mut candidates = read_candidates(file, &ctx.workspace.root)?;
+    let mut candidates = read_candidates(file, ctx.workspace.root())?;
     candidates.retain(|candidate| only.is_none_or(|name| name == candidate.id));
     if let (Some(name), []) = (only, &candidates[..]) {
-        return Err(CliError::new(Exit::Failed, format!("{} has no server `{name}`", file.display()))
-            .hint("leave out the name to import all of its servers"));
+        return Err(CliError::new(
+            Exit::Failed,
+            format!("{} has no server `{name}`", file.display()),
+        )
+        .hint("leave out the name to import all of its servers"));
     }
     let (mut added, mut skipped, mut present) = (Vec::new(), Vec::new(), false);
     Config::update(&paths.config, |config| {
@@ -129,5 +131,5 @@ fn import(file: &Path, only: Option<&str>, ctx: &Context, paths: &Paths) -> CliR
 }
 
 fn is_ours(server: &ServerConfig) -> bool {
-    runs_our_server(&json!({ "command": server.command, "args": server.args }))
+    Path::new(&server.command).file_stem().is_some_and(|name| name == "autopilot")
 }

@@ -7,11 +7,13 @@ use crate::context::Context;
 use crate::error::CliResult;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "The user also needs a collection that you share with them: see `autopilot collection share`.
+#[command(
+    after_help = "The user also needs a collection that you share with them: see `autopilot collection share`.
 
 Examples:
   autopilot bridge grant lead files read_file list_files
-  autopilot bridge grant lead --revoke")]
+  autopilot bridge grant lead --revoke"
+)]
 pub(crate) struct Args {
     /// The user's name on the tower
     user: String,

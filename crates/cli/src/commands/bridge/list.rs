@@ -24,7 +24,8 @@ pub(super) fn run(ctx: &Context, paths: &Paths) -> CliResult {
         }
         table.render(text);
         if !grants.is_empty() {
-            let mut table = Table::new(&["GRANTED TO", "SERVER", "TOOL"].map(|it| (it, Align::Left)));
+            let mut table =
+                Table::new(&["GRANTED TO", "SERVER", "TOOL"].map(|it| (it, Align::Left)));
             for grant in grants {
                 table.row([&*grant.user, &grant.server, grant.tool.as_deref().unwrap_or("(all)")]);
             }

@@ -35,7 +35,8 @@ enum Transport {
 }
 
 pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
-    let filter = if args.verbose { "warn,autopilot_bridge=debug" } else { "warn,autopilot_bridge=info" };
+    let filter =
+        if args.verbose { "warn,autopilot_bridge=debug" } else { "warn,autopilot_bridge=info" };
     logging::start(&ctx.env, filter, false)?;
     let (base, token) = args.remote.resolve(ctx)?;
     let (url, env) = (base.join(wire::PATH), ctx.env.clone());
@@ -58,7 +59,8 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
     };
     let failed = |error| CliError::new(Exit::Failed, format!("can't start the bridge: {error}"));
     // One thread: a call is a few microseconds of work, and handing it to another costs more.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
     let ended: CliResult =
         runtime.block_on(async { Ok(bridge.run(interrupted().map_err(failed)?).await?) });
     // A name lookup that hangs must not hold up the exit.

@@ -48,7 +48,9 @@ fn render(Status { pid, name, link, servers, config_error, .. }: &Status, text: 
     text.line(format_args!("Bridge:  running as {name} (process {pid})"));
     text.push(format_args!("Tower:   {}, ", link.tower));
     match link.transport {
-        Some(via) => text.styled(style::GOOD, "connected").line(format_args!(" by {via} since {since}")),
+        Some(via) => {
+            text.styled(style::GOOD, "connected").line(format_args!(" by {via} since {since}"))
+        }
         None => text
             .styled(style::BAD, "not connected")
             .line(format_args!(": {}", link.cause.as_deref().unwrap_or_default())),
