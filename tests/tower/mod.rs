@@ -2,11 +2,22 @@
 
 mod accounts;
 mod limits;
+mod matrix;
+mod rest;
 mod serve;
 mod sessions;
 mod settings;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::support::tower::Tower;
+
+/// Calls a tool at `/mcp`, and gives the HTTP status and the JSON-RPC reply.
+fn call_tool(tower: &Tower, token: &str, name: &str, arguments: Value) -> (u16, Value) {
+    let params = json!({ "name": name, "arguments": arguments });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    tower.call("POST", "/mcp", token, call)
+}
 
 /// One field of each item in a list.
 fn column(items: &Value, field: &str) -> Value {

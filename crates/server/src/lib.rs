@@ -32,6 +32,7 @@ pub use auth::{
     SignInLink, Token, TokenId, TokenStatus, User, UserChange, UserId, UserName,
 };
 pub use error::{ApiError, ApiResult, StartError};
+pub use mcp::tool_names;
 pub use runs::SqlRuns;
 pub use settings::{LogFormat, PublicUrl, Settings, Sources, TlsFiles};
 pub use tower::Tower;

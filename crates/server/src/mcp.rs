@@ -16,11 +16,19 @@ use http::request::Parts;
 
 use crate::{Access, Caller, Route, Routes, Scope, Tower};
 
+fn tools() -> Tools<TowerCaller> {
+    tools::state().with(crate::runs::tools())
+}
+
+/// The name of every tool at `/mcp`, those that `tools/list` leaves out included.
+pub fn tool_names() -> Vec<&'static str> {
+    tools().names().collect()
+}
+
 pub(crate) fn routes(tower: &Tower) -> Routes {
-    let tools = tools::state().with(crate::runs::tools());
     let access = || Access::AnyOf(&[Scope::StateRead, Scope::StateWrite]);
     Routes::with_state(
-        (tower.clone(), Arc::new(tools)),
+        (tower.clone(), Arc::new(tools())),
         [
             Route::post("/mcp", access(), serve)
                 .summary("Call the MCP tools")

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use autopilot_core::run::{RunKey, RunQuery, RunState, RunStatus, RunStore, RunSummary, Which};
 use autopilot_core::{
     Checkpoint, CostQuery, CostReport, Cursor, Entry, GroupBy, Invalid, LogQuery, Page, PageQuery,
     Project, ProjectId, Store, Totals, time,
@@ -163,6 +164,52 @@ pub(crate) async fn costs(
         zone,
     };
     Ok(tower.store(caller).cost_report(&query).await?.priced(tower.prices()))
+}
+
+/// Which runs to list.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct RunFilter {
+    /// Only this project's.
+    pub(crate) project_id: Option<ProjectId>,
+    /// Only those with this status.
+    pub(crate) status: Option<RunStatus>,
+    /// Only those that wait for a person.
+    pub(crate) waiting: bool,
+    /// The most items to give: 1 to 1000, and 100 by default.
+    pub(crate) limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    pub(crate) cursor: Option<Cursor>,
+}
+
+/// A page of runs, newest first.
+pub(crate) async fn runs(
+    tower: &Tower,
+    caller: &Caller,
+    filter: RunFilter,
+) -> ApiResult<Page<RunSummary>> {
+    let RunFilter { project_id: project, status, waiting, limit, cursor } = filter;
+    let page = Paging { limit, cursor }.page()?;
+    Ok(tower
+        .runs(caller)
+        .run_list(&RunQuery { project, status, waiting, ..RunQuery::all(page) })
+        .await?)
+}
+
+/// One run, whole.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(crate) struct Run {
+    #[serde(flatten)]
+    pub(crate) summary: RunSummary,
+    /// What its events fold into, as `get_run_state` gives it.
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    pub(crate) state: RunState,
+}
+
+/// The run with this key.
+pub(crate) async fn run(tower: &Tower, caller: &Caller, key: RunKey) -> ApiResult<Run> {
+    let stored = tower.runs(caller).run_load(&Which::Key(key), false).await?;
+    Ok(Run { state: stored.state(), summary: stored.summary })
 }
 
 /// A form sends the fields that were left blank too.

@@ -18,7 +18,7 @@ const SELECT: &str = "
            COALESCE(t.revoked_at, p.revoked_at), u.disabled
     FROM tokens t JOIN users u ON u.id = t.owner LEFT JOIN tokens p ON p.id = t.parent";
 
-const REVISION: &str = "SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM users";
+const REVISION: &str = "SELECT CAST(COALESCE(SUM(access_revision), 0) AS BIGINT) FROM users";
 
 /// A secret that is about to be made.
 pub(super) struct NewSecret<'a> {
@@ -69,7 +69,7 @@ pub(super) fn revoke(id: TokenId) -> [Statement; 2] {
             time::now()
         ),
         sql!(
-            "UPDATE users SET revision = revision + 1 WHERE id = (SELECT owner FROM tokens WHERE id = $1)",
+            "UPDATE users SET access_revision = access_revision + 1 WHERE id = (SELECT owner FROM tokens WHERE id = $1)",
             &id
         ),
     ]

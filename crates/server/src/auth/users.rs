@@ -121,7 +121,7 @@ impl NewUser {
         let user =
             User { id: UserId::generate(), name, role, disabled: false, created_at: time::now() };
         let insert = sql!(
-            "INSERT INTO users (id, name, role, disabled, created_at, revision) VALUES ($1, $2, $3, 0, $4, 0)",
+            "INSERT INTO users (id, name, role, disabled, created_at, access_revision) VALUES ($1, $2, $3, 0, $4, 0)",
             user.id.to_string(),
             user.name.as_str(),
             role.to_string(),
@@ -159,7 +159,7 @@ impl Accounts {
         let user = self.user(name).await?;
         let id = user.id.to_string();
         let mut statements = vec![sql!(
-            "UPDATE users SET role = COALESCE($2, role), disabled = COALESCE($3, disabled), revision = revision + 1
+            "UPDATE users SET role = COALESCE($2, role), disabled = COALESCE($3, disabled), access_revision = access_revision + 1
              WHERE id = $1",
             &id,
             change.role.map(|role| role.to_string()),

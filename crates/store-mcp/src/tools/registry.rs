@@ -171,6 +171,11 @@ impl<C> Default for Tools<C> {
 }
 
 impl<C: Caller> Tools<C> {
+    /// Each tool's name, listed or not.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.tools.iter().map(|tool| tool.name)
+    }
+
     /// These tools and `more`.
     #[must_use]
     pub fn with(mut self, more: impl IntoIterator<Item = Tool<C>>) -> Self {

@@ -1,6 +1,6 @@
 -- Users, their tokens and the audit log.
 
--- `revision` goes up with each change that may end one of the user's tokens. No user is ever
+-- `access_revision` goes up with each change that may end one of the user's tokens. No user is ever
 -- deleted, so the sum of all revisions tells a tower whether what it remembers still holds.
 CREATE TABLE users (
   id TEXT PRIMARY KEY,
@@ -8,7 +8,7 @@ CREATE TABLE users (
   role TEXT NOT NULL,
   disabled BIGINT NOT NULL,
   created_at BIGINT NOT NULL,
-  revision BIGINT NOT NULL
+  access_revision BIGINT NOT NULL
 ) WITHOUT ROWID;
 
 -- Bearer tokens, browser sessions and sign-in links. The last two end with their `parent`.
