@@ -31,11 +31,12 @@ pub(crate) fn on_sqlite(sandbox: &Sandbox, args: &[&str]) -> Deployment {
     Deployment { replicas: vec![tower], laptop_url, caller_url, _services: Box::new(()) }
 }
 
-/// Makes two tests, `name::ws` and `name::poll`, of each `fn name(Setup)`.
+/// Makes tests of each `fn name(Setup)`: both transports on SQLite and through replicas, and PostgreSQL alone.
 macro_rules! on_both_transports {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
             use crate::bridge::rig::{Setup, on_sqlite};
+            use crate::relay::deploy::{on_postgres, on_replicas};
 
             #[test]
             fn ws() {
@@ -45,6 +46,21 @@ macro_rules! on_both_transports {
             #[test]
             fn poll() {
                 super::$test(Setup { transport: "poll", deploy: on_sqlite });
+            }
+
+            #[test]
+            fn postgres() {
+                super::$test(Setup { transport: "ws", deploy: on_postgres });
+            }
+
+            #[test]
+            fn replicas_ws() {
+                super::$test(Setup { transport: "ws", deploy: on_replicas });
+            }
+
+            #[test]
+            fn replicas_poll() {
+                super::$test(Setup { transport: "poll", deploy: on_replicas });
             }
         }
     )+};

@@ -1,1 +1,14 @@
-//! The tower's end of the bridge.
+//! The tower's end of the bridge: collections, their endpoints, and replicas.
+
+mod alerts;
+mod balancer;
+mod commands;
+pub(crate) mod deploy;
+mod limits;
+mod names;
+mod plain;
+mod plain_client;
+mod relaying;
+mod replicas;
+mod rest;
+mod sharing;

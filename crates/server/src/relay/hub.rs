@@ -92,17 +92,19 @@ impl Relay {
     }
 
     /// Gives up a laptop that has connected to another replica since it connected here.
+    /// False means that ours is the later connection.
     #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only Redis joins replicas"))]
-    pub(super) fn yield_to(&self, theirs: Presence) {
-        let Some(link) = self.links.get(theirs.laptop) else { return };
+    pub(super) fn yield_to(&self, theirs: Presence) -> bool {
+        let Some(link) = self.links.get(theirs.laptop) else { return true };
         let ours = link.with_presence(theirs.laptop, |ours| ours);
-        if !theirs.connected || (ours.connected && !theirs.is_later_than(ours)) {
-            return;
+        if ours.connected && !theirs.is_later_than(ours) {
+            return false;
         }
         let moved = reconnect("the laptop has connected to another replica");
         let close = if ours.instance == theirs.instance { moved } else { replaced() };
         self.disconnect(theirs.laptop, &link, link.connection(), close);
         link.abandon();
+        true
     }
 
     /// Runs a call on a laptop, wherever it is connected. Dropping the future cancels it.

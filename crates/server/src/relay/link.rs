@@ -23,6 +23,9 @@ use super::RelaySettings;
 use super::hub::LaptopKey;
 use super::replicas::Presence;
 
+/// Bounds what a laptop that writes and never reads can make the tower hold.
+const MAX_ECHOES: usize = 4096;
+
 /// Takes the `params` of a call's progress notifications.
 pub(super) type ProgressSink = Arc<dyn Fn(&RawValue) + Send + Sync>;
 
@@ -65,7 +68,7 @@ pub(super) enum Transport {
 pub(super) struct Batch {
     pub(super) calls: Vec<Bytes>,
     pub(super) cancels: Vec<CallId>,
-    pub(super) echo: Option<u64>,
+    pub(super) echoes: Vec<u64>,
 }
 
 struct Waiting {
@@ -89,7 +92,7 @@ struct State {
     held_bytes: usize,
     queue: VecDeque<CallId>,
     cancels: Vec<CallId>,
-    echo: Option<u64>,
+    echoes: Vec<u64>,
     /// How many calls have been handed out on this connection.
     sent: u64,
 }
@@ -206,7 +209,7 @@ impl Link {
             held_bytes: 0,
             queue: VecDeque::new(),
             cancels: Vec::new(),
-            echo: None,
+            echoes: Vec::new(),
             sent: 0,
         };
         Self { state: Mutex::new(state), wake: Notify::new() }
@@ -280,7 +283,7 @@ impl Link {
                 state.resume(connection, &registration.held, sole_tower);
             }
             if new {
-                (state.sent, state.echo) = (0, None);
+                (state.sent, state.echoes) = (0, Vec::new());
                 (state.transport, state.since) = (transport, Timestamp::now());
             }
             (state.connection, state.closed) = (connection, None);
@@ -315,8 +318,24 @@ impl Link {
         }
     }
 
-    pub(super) fn echo(&self, seq: u64) {
-        self.change(|state| state.echo = Some(seq));
+    /// Confirms a heartbeat. Each gets its own echo, since the laptop counts them.
+    pub(super) fn echo(&self, connection: Connection, seq: u64) {
+        self.change(|state| {
+            if state.connection == Some(connection) && state.echoes.len() < MAX_ECHOES {
+                state.echoes.push(seq);
+            }
+        });
+    }
+
+    /// Resolves once `connection` is over.
+    pub(super) async fn ended(&self, connection: Option<Connection>) -> Close {
+        loop {
+            let woken = self.wake.notified();
+            if let Err(close) = self.state.lock().check(connection) {
+                return close;
+            }
+            woken.await;
+        }
     }
 
     /// Ends a call. A result that nobody waits for is dropped.
@@ -370,9 +389,13 @@ impl Link {
             state.queue.pop_front();
             state.sent += 1;
         }
-        let batch =
-            Batch { calls, cancels: std::mem::take(&mut state.cancels), echo: state.echo.take() };
-        let is_empty = batch.calls.is_empty() && batch.cancels.is_empty() && batch.echo.is_none();
+        let batch = Batch {
+            calls,
+            cancels: std::mem::take(&mut state.cancels),
+            echoes: std::mem::take(&mut state.echoes),
+        };
+        let is_empty =
+            batch.calls.is_empty() && batch.cancels.is_empty() && batch.echoes.is_empty();
         Ok((!is_empty).then_some(batch))
     }
 

@@ -7,19 +7,19 @@ use autopilot_bridge::wire::{
     self, BridgeId, CallResult, Connection, LinkQuery, Raw, Registration, Reply, Uplink, Welcome,
 };
 use axum::extract::State;
-use axum::extract::ws::WebSocketUpgrade;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use http::request::Parts;
 use http::{Method, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Relay;
 use super::hub::LaptopKey;
 use super::link::{Batch, Link, Transport, reconnect};
 use super::registration::Refusal;
 use super::replicas::{Answer, Request};
-use super::{Relay, socket};
+use super::socket::Handshake;
 use crate::{Access, ApiError, ApiResult, Caller, QueryArgs, Route, Scope};
 
 /// How long a plain client's poll is held. It expects a quick reply, and pauses after each.
@@ -84,25 +84,24 @@ type Query = ApiResult<QueryArgs<LinkQuery>>;
 async fn get(
     State(relay): State<Arc<Relay>>,
     caller: Caller,
-    method: Method,
     query: Query,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    mut head: Parts,
 ) -> Result<Response, Answer> {
     let QueryArgs(query) = query.map_err(Refusal::from)?;
     let refusal = |status, why: &str| Refusal { status, close: reconnect(why) }.into();
-    match (upgrade, query.connection()) {
-        (Ok(upgrade), Some(connection)) => Ok(socket::accept(relay, caller, connection, upgrade)),
-        (Ok(_), None) => Err(refusal(
+    match (Handshake::of(&mut head), query.connection()) {
+        (Some(handshake), Some(connection)) => Ok(handshake.accept(relay, caller, connection)),
+        (Some(_), None) => Err(refusal(
             StatusCode::BAD_REQUEST,
             "a WebSocket needs `bridgeId`, `instance` and `epoch`",
         )),
-        (Err(_), _) if query.upgrade == Some(true) => Err(refusal(
+        (None, _) if query.upgrade == Some(true) => Err(refusal(
             StatusCode::UPGRADE_REQUIRED,
             "the WebSocket upgrade didn't reach the tower",
         )),
         // Its reply has no body, so the calls in it would be lost.
-        (Err(_), _) if method == Method::HEAD => Ok(().into_response()),
-        (Err(_), connection) => {
+        (None, _) if head.method == Method::HEAD => Ok(().into_response()),
+        (None, connection) => {
             let visit = Visit::new(&caller, connection, Purpose::Poll { received: query.received });
             tokio::select! {
                 biased;

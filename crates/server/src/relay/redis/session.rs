@@ -254,18 +254,20 @@ impl Session {
     }
 
     fn learn(&self, relay: &Relay, from: ReplicaId, presence: Presence) {
+        let has_moved_there = presence.connected && relay.yield_to(presence);
         {
             let homes = &mut self.state.lock().homes;
-            let is_outdated = homes.get(&presence.laptop).is_some_and(|(home, known)| {
-                *home != from
-                    && known.connected
-                    && !(presence.connected && presence.is_later_than(*known))
-            });
-            if !is_outdated {
+            let is_news = match homes.get(&presence.laptop) {
+                Some((home, _)) if *home == from => true,
+                Some((_, known)) if known.connected => {
+                    has_moved_there && presence.is_later_than(*known)
+                }
+                _ => has_moved_there,
+            };
+            if is_news {
                 homes.insert(presence.laptop, (from, presence));
             }
         }
-        relay.yield_to(presence);
         relay.directory.stir(presence.laptop.owner);
     }
 

@@ -99,7 +99,7 @@ impl Commands {
             message.push(b'\n');
             match &header.parcel {
                 Some(key) => {
-                    drop(pipeline.set_ex(key, &payload[..], PARCEL_SECONDS.into()).ignore())
+                    pipeline.set_ex(key, &payload[..], PARCEL_SECONDS.into()).ignore();
                 }
                 None => message.extend_from_slice(payload),
             }
