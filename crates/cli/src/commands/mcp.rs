@@ -27,6 +27,8 @@ pub(crate) fn run(_args: Args, ctx: &Context) -> CliResult {
         named_lane: ctx.named_lane()?,
     };
     let tools = tools::state();
+    #[cfg(feature = "guard")]
+    let tools = tools.with(tools::runs::tools());
     let runtime = tower::start(tokio::runtime::Builder::new_multi_thread().worker_threads(1))?;
     protocol::stdio::serve(Arc::new(tools).serve(agent), runtime.handle()).map_err(|error| {
         CliError::new(Exit::Failed, format!("can't read from the MCP client: {error}"))

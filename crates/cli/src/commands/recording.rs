@@ -39,13 +39,16 @@ pub(crate) fn store(ctx: &Context, record: Record) -> CliResult {
     let is_checkpoint = matches!(record, Record::Checkpoint(_));
     backend::with(ctx, async |backend: &Backend| {
         let written = backend.write(record).await?;
-        if is_checkpoint {
+        if is_checkpoint && !written.queued {
             ctx.out.notice(match backend.is_tower() {
                 true => "Checkpoint saved via Control Tower",
                 false => "State saved locally",
             });
         }
         let mut result = json!({ "source": backend.source(), "id": written.id });
+        if written.queued {
+            result["queued"] = true.into();
+        }
         if let Some(path) = &written.path {
             result["path"] = path.to_string_lossy().into();
         }

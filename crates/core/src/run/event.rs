@@ -119,6 +119,24 @@ pub struct Artifact {
     pub note: Option<String>,
 }
 
+impl Artifact {
+    /// The role and the type in a name of the form `<NN>_<role>_<type>.md`.
+    pub fn role_and_kind(filename: &Segment) -> Option<(&str, &str)> {
+        let (stem, _extension) = filename.as_str().rsplit_once('.')?;
+        stem.split_once('_')?.1.split_once('_')
+    }
+
+    /// The `roleType` that `role` has by convention.
+    pub fn usual_role_type(role: &str) -> &str {
+        match role {
+            "architect" => "analyst",
+            "coder" => "author",
+            _ if role.ends_with("reviewer") => "reviewer",
+            _ => role,
+        }
+    }
+}
+
 /// Something that happened in a run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]

@@ -84,6 +84,14 @@ impl RunFolder {
         Ok(None)
     }
 
+    /// The root of its project, if it has an index that says.
+    pub fn project_root(&self) -> Option<String> {
+        Some(match self.index().ok()?? {
+            AnyIndex::Current(index) => index.context.project_root,
+            AnyIndex::Older(state) => state.context.project_root,
+        })
+    }
+
     fn replace(&self, name: &str, content: &str) -> StoreResult<()> {
         let path = self.0.join(name);
         let replace = || {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use autopilot_core::run::{AnyIndex, RunIndex, RunPush, RunQuery, Which};
-use autopilot_core::{PageQuery, ProjectId, ProjectKey, StoreError, StoreResult};
+use autopilot_core::{PageQuery, ProjectKey, StoreError, StoreResult};
 
 use super::tracker::real_path;
 use super::{RunFolder, find_runs};
@@ -65,18 +65,17 @@ impl Courier {
 
     /// Writes the records of the runs of this project that the caller's agents gave the tower directly, and
     /// gives how many it wrote or added to. A run goes under the first of `bases`, unless another has it.
-    pub async fn fetch_runs(
-        &self,
-        (id, project): (ProjectId, &ProjectKey),
-        bases: &[PathBuf],
-    ) -> StoreResult<usize> {
+    pub async fn fetch_runs(&self, project: &ProjectKey, bases: &[PathBuf]) -> StoreResult<usize> {
         let mut is_ours = self.belongs_to(project);
         let mut query = RunQuery { own_direct: true, ..RunQuery::all(PageQuery::first(PAGE)) };
         let mut fetched = 0;
         loop {
-            let page = self.remote.runs().run_list(&query).await?;
+            let page = match self.remote.runs().run_list(&query).await {
+                Err(StoreError::MissingTool(_)) => return Ok(fetched),
+                page => page?,
+            };
             for run in page.items {
-                if run.project_id != Some(id) && !is_ours(&run.project_root) {
+                if !is_ours(&run.project_root) {
                     continue;
                 }
                 let folders: Vec<_> = bases.iter().map(|base| run.name.folder(base)).collect();

@@ -39,7 +39,12 @@ pub struct Started {
     pub name: RunName,
 }
 
-impl Tracker<'_> {
+impl<'a> Tracker<'a> {
+    /// The runs on this machine, with no tower.
+    pub fn offline(outbox: &'a Outbox) -> Self {
+        Self { outbox, courier: None, local: true }
+    }
+
     /// Starts a run under `base`. One that is not `tracked` gets an empty folder, and its record waits.
     pub async fn start(
         &self,

@@ -36,7 +36,10 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 /// The checkpoint to resume from in the caller's lane.
 pub(crate) async fn latest(ctx: &Context, backend: &Backend) -> CliResult<Option<Checkpoint>> {
     let Some(project) = backend.project().await? else { return Ok(None) };
-    Ok(backend.store.checkpoint_load(project, &CheckpointQuery::Latest(ctx.lane()?)).await?)
+    let lane = ctx.lane()?;
+    let found =
+        backend.store.checkpoint_load(project, &CheckpointQuery::Latest(lane.clone())).await?;
+    Ok(found.inspect(|found| backend.note_checkpoint(lane.as_ref(), found)))
 }
 
 /// The checkpoint with this id, or the newest with this name.
