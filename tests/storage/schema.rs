@@ -76,6 +76,8 @@ fn no_error_shows_the_password() {
             "password authentication failed",
         ),
         (postgres.url.replace(Postgres::PASSWORD, "canary/with#marks"), "percent-encoded"),
+        (postgres.url.replace("tower:", "127.0.0.1:1?"), "percent-encoded"),
+        ("host=127.0.0.1 password=canary".into(), "is not a database"),
         (format!("{}-missing", postgres.url), "does not exist"),
         (postgres.url.replace("postgres:", "mysql:"), "is not a database"),
     ] {

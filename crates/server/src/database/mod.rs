@@ -7,7 +7,7 @@ mod postgres;
 use std::path::Path;
 use std::sync::Arc;
 
-use autopilot_core::{Invalid, StoreResult};
+use autopilot_core::{Invalid, StoreError, StoreResult};
 use autopilot_store_local::sql::sqlite::Shared;
 use autopilot_store_local::sql::{Db, STATE_TABLES, Schema};
 
@@ -27,7 +27,12 @@ const SCHEMA: Schema = Schema {
 /// Opens the database at a path or a `postgres://` URL, and creates or updates its tables.
 pub async fn open(location: &str) -> StoreResult<Db> {
     match location.split_once("://") {
-        None => Ok(Db::new(Arc::new(Shared::open(Path::new(location), &SCHEMA)?))),
+        None if is_path(location) => {
+            // SQLite gives a meaning of its own to relative names such as `:memory:`.
+            let path =
+                std::path::absolute(location).map_err(StoreError::io(Path::new(location)))?;
+            Ok(Db::new(Arc::new(Shared::open(&path, &SCHEMA)?)))
+        }
         #[cfg(feature = "postgres")]
         Some(("postgres" | "postgresql", _)) => {
             Ok(Db::new(Arc::new(postgres::Postgres::open(location, &SCHEMA).await?)))
@@ -36,7 +41,7 @@ pub async fn open(location: &str) -> StoreResult<Db> {
         Some(("postgres" | "postgresql", _)) => {
             Err(Invalid("PostgreSQL needs a build with the `postgres` feature".into()).into())
         }
-        Some(_) => Err(Invalid(format!(
+        _ => Err(Invalid(format!(
             "`{}` is not a database: give a file's path, or a postgres:// URL",
             describe(location)
         ))
@@ -44,9 +49,17 @@ pub async fn open(location: &str) -> StoreResult<Db> {
     }
 }
 
+/// Whether `location` names a file. PostgreSQL's settings in another spelling must not become a file's name.
+pub fn is_path(location: &str) -> bool {
+    let marks = ["://", "postgres:", "postgresql:", "host=", "dbname=", "password="];
+    !marks.iter().any(|mark| location.contains(mark))
+}
+
 /// `location` as it may be shown: a URL loses its credentials and its parameters.
 pub fn describe(location: &str) -> String {
-    let Some((scheme, rest)) = location.split_once("://") else { return location.to_owned() };
+    let Some((scheme, rest)) = location.split_once("://") else {
+        return if is_path(location) { location } else { "…" }.to_owned();
+    };
     let shown = url::Url::parse(location).ok().filter(|url| {
         // An `@` anywhere else may end a password that was not percent-encoded.
         rest.matches('@').count() == usize::from(!url.username().is_empty())

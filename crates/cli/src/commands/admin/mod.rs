@@ -101,7 +101,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 /// Opens the tower's database. A mistyped path must not pass for a tower with nothing in it.
 async fn open(ctx: &Context, settings: &Settings, may_create: bool) -> CliResult<Db> {
     let location = settings.database.expose_secret();
-    let is_new = !location.contains("://") && !Path::new(location).exists();
+    let is_new = database::is_path(location) && !Path::new(location).exists();
     if is_new && !may_create {
         return Err(CliError::new(
             Exit::Config,

@@ -47,8 +47,9 @@ impl Lease<'_> {
 impl Pool {
     pub(super) fn new(url: &str, size: usize) -> StoreResult<Self> {
         let shown = describe(url);
-        // The parser's own message may quote a part of the password.
-        let options: PgConnectOptions = url.parse().map_err(|_| {
+        // A `/`, `?` or `#` in a password would make the rest of it a name, which errors quote.
+        let is_cut = url.splitn(4, ['/', '?', '#']).nth(3).is_some_and(|rest| rest.contains('@'));
+        let options = (!is_cut).then(|| url.parse::<PgConnectOptions>().ok()).flatten().ok_or_else(|| {
             Invalid(format!(
                 "`{shown}` is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
             ))
