@@ -1,1 +1,7 @@
-//! Captured usage.
+//! Usage that is captured from agents' transcripts.
+
+mod claude;
+mod codex;
+mod import;
+pub(crate) mod logs;
+mod projects;

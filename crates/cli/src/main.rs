@@ -8,6 +8,7 @@
 
 mod args;
 mod backend;
+mod capture;
 mod commands;
 mod context;
 mod error;

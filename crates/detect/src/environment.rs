@@ -67,6 +67,11 @@ impl Environment {
         crate::expand::expand(text, |name| self.var_even_if_empty(name))
     }
 
+    /// Forgets a variable.
+    pub fn unset(&mut self, name: &str) {
+        self.vars.remove(name);
+    }
+
     /// Whether a variable is switched on: `1`, `true`, `yes` or `on`.
     pub fn is_on(&self, name: &str) -> bool {
         self.var(name).is_some_and(|value| {

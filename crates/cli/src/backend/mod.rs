@@ -5,6 +5,7 @@ pub(crate) mod local;
 mod remote;
 #[cfg(feature = "mcp")]
 pub(crate) mod tower;
+pub(crate) mod unattended;
 mod write;
 
 use std::pin::Pin;
@@ -53,6 +54,8 @@ pub(crate) struct Backend {
     pub(crate) queue: bool,
     /// Whether what waits in the outbox is sent first. A caller with no time to spare turns this off.
     pub(crate) catches_up: bool,
+    /// How long a silent tower is waited for, if that was cut short.
+    patience: Option<std::time::Duration>,
     workspace: Workspace,
     out: Output,
 }
@@ -90,6 +93,7 @@ impl Backend {
             courier,
             queue: ctx.global.queue,
             catches_up: true,
+            patience: None,
             out: ctx.out,
             store,
             #[cfg(feature = "mcp")]

@@ -40,26 +40,43 @@ pub(crate) fn loaded(text: &mut Text, checkpoint: Option<&Checkpoint>, viewer: &
     render(text, checkpoint, viewer);
 }
 
-/// Adds where a checkpoint comes from, and all of its state but the position.
-pub(crate) fn render(text: &mut Text, checkpoint: &Checkpoint, viewer: &Viewer) {
-    let Checkpoint { stamp, state, name, commit, context_usage_pct, hold } = checkpoint;
+/// When and where it was saved.
+pub(crate) fn facts(checkpoint: &Checkpoint) -> String {
+    let Checkpoint { name, commit, context_usage_pct, .. } = checkpoint;
     let facts = [
         Some(format!("Saved {}", saved_at(checkpoint))),
         name.as_ref().map(|name| format!("as \"{name}\"")),
         commit.as_ref().map(|commit| format!("at commit {commit:.7}")),
         context_usage_pct.map(|percent| format!("with {percent:.0}% of the context used")),
     ];
-    text.styled(style::DIM, facts.into_iter().flatten().collect::<Vec<_>>().join(" ")).line("");
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// What `viewer` should know before going on from it.
+pub(crate) fn cautions(
+    Checkpoint { stamp, hold, .. }: &Checkpoint,
+    viewer: &Viewer,
+) -> Vec<String> {
+    let mut cautions = Vec::new();
     let is_anothers =
         stamp.author.is_some() && viewer.user.is_some() && stamp.author != viewer.user;
     if is_anothers || (stamp.lane.is_some() && stamp.lane != viewer.lane) {
         let by = stamp.author.as_ref().map(|author| format!(" by {author}")).unwrap_or_default();
         let lane = stamp.lane.as_ref().map(|lane| format!(" in lane {lane}")).unwrap_or_default();
-        text.styled(style::WARN, format_args!("It was saved{by}{lane}, not by you in this lane."))
-            .line("");
+        cautions.push(format!("It was saved{by}{lane}, not by you in this lane."));
     }
     if *hold {
-        text.styled(style::WARN, "Holding pattern: work was paused in mid-phase.").line("");
+        cautions.push("Holding pattern: work was paused in mid-phase.".to_owned());
+    }
+    cautions
+}
+
+/// Adds where a checkpoint comes from, and all of its state but the position.
+pub(crate) fn render(text: &mut Text, checkpoint: &Checkpoint, viewer: &Viewer) {
+    let state = &checkpoint.state;
+    text.styled(style::DIM, facts(checkpoint)).line("");
+    for caution in cautions(checkpoint, viewer) {
+        text.styled(style::WARN, caution).line("");
     }
     for list in StateList::ALL {
         let items = state.list(list);

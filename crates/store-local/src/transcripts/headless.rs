@@ -32,6 +32,8 @@ pub struct Headless {
     records: BTreeMap<RecordId, CostRecord>,
     /// The records that are new or have grown since they were last marked as stored.
     unstored: BTreeSet<RecordId>,
+    /// The records that come from a total, and not from one reply.
+    totals: BTreeSet<RecordId>,
 }
 
 impl Headless {
@@ -50,6 +52,7 @@ impl Headless {
             failure: None,
             records: BTreeMap::new(),
             unstored: BTreeSet::new(),
+            totals: BTreeSet::new(),
         }
     }
 
@@ -109,9 +112,15 @@ impl Headless {
         self.unstored.iter().map(|id| self.records[id].clone()).collect()
     }
 
-    /// Notes that all records so far are stored.
-    pub fn mark_stored(&mut self) {
-        self.unstored.clear();
+    /// Notes that `records` are stored, and says whether some are totals. A transcript's replies
+    /// would add to those, while they replace the others.
+    pub fn mark_stored(&mut self, records: &[CostRecord]) -> bool {
+        for record in records {
+            if self.records.get(&record.stamp.id) == Some(record) {
+                self.unstored.remove(&record.stamp.id);
+            }
+        }
+        records.iter().any(|record| self.totals.contains(&record.stamp.id))
     }
 
     fn event(&mut self, event: &Value) {
@@ -207,6 +216,7 @@ impl Headless {
         if tokens.total() > 0 || cost > Some(Money::ZERO) {
             let (stamp, origin) = (Stamp::now(None), CostOrigin::Captured);
             let record = CostRecord { stamp, model, tokens, cost, phase: None, origin };
+            self.totals.insert(record.stamp.id);
             self.keep(record.priced(&self.prices));
         }
     }

@@ -18,8 +18,10 @@ mod lines;
 mod parents;
 mod reader;
 mod scan;
+#[cfg(test)]
+mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use autopilot_core::{CostOrigin, CostRecord, Lane, Model, Money, RecordId, Stamp, Tokens, time};
@@ -44,6 +46,14 @@ pub struct Setting {
     pub branch: Option<Lane>,
     /// The file that the replies were read from.
     pub file: PathBuf,
+}
+
+impl Setting {
+    /// Whether the file is in the folder that Claude Code names after the project at `root`.
+    pub fn is_filed_under(&self, root: &Path) -> bool {
+        let name = root.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        self.file.iter().any(|folder| *folder == *name)
+    }
 }
 
 /// What one request to a model used.
