@@ -78,6 +78,29 @@ fn a_token_expires_while_it_is_in_use() {
 }
 
 #[test]
+fn an_open_stream_ends_with_its_token_its_role_or_the_tower() {
+    let mut tower = Tower::start(&Sandbox::new());
+    let open = |user| {
+        let token = tower.user(user, "member");
+        let request = tower.request("GET", &format!("/api/mcp/{user}/all/http"), &token);
+        let stream = request.header("accept", "text/event-stream").send().unwrap();
+        assert_eq!(stream.headers()["content-type"], "text/event-stream");
+        (token, stream)
+    };
+    let [(token, revoked), (_, demoted), (_, kept)] = ["dev", "lead", "ops"].map(open);
+    tower.revoke(&token);
+    revoked.text().unwrap();
+    tower.admin(&["user", "role", "lead", "viewer"]).ok();
+    demoted.text().unwrap();
+
+    // The stream that is left, and the request that asks.
+    wait_for("one stream to be left", || (super::connections(&tower) == 2).then_some(()));
+    tower.stop();
+    kept.text().unwrap();
+    assert!(!tower.logs().contains("cutting off"), "a stream held the tower up");
+}
+
+#[test]
 fn a_token_never_makes_one_wider_or_longer_lived_than_itself() {
     let tower = Tower::start(&Sandbox::new());
     tower.user("dev", "member");

@@ -85,3 +85,16 @@ fn a_client_that_stalls_is_cut_off() {
         assert!(post(&tower, "Content-Length: 100\r\n\r\n{").starts_with("HTTP/1.1 408"));
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_client_that_reads_no_replies_is_cut_off() {
+    let sandbox = Sandbox::new().with_env("AUTOPILOT_TOWER_CLIENT_TIMEOUT_SECONDS", 1);
+    let tower = Tower::start(&sandbox);
+    let head = "GET /api/openapi.json HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer";
+    let mut stream = TcpStream::connect(tower.address()).unwrap();
+    let request = format!("{head} {}\r\n\r\n", tower.admin_token);
+    stream.write_all(request.repeat(300).as_bytes()).unwrap();
+    stream.read_exact(&mut [0]).unwrap();
+    crate::support::wait_for("the cut", || (super::connections(&tower) == 1).then_some(()));
+}

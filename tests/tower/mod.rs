@@ -19,6 +19,14 @@ fn call_tool(tower: &Tower, token: &str, name: &str, arguments: Value) -> (u16, 
     tower.call("POST", "/mcp", token, call)
 }
 
+/// How many connections `tower` has open, the one that asks included.
+fn connections(tower: &Tower) -> usize {
+    let reply = tower.request("GET", "/metrics", &tower.admin_token).send();
+    let metrics = reply.and_then(|reply| reply.text()).expect("the tower answers");
+    let line = metrics.lines().find_map(|line| line.strip_prefix("autopilot_http_connections "));
+    line.and_then(|count| count.parse().ok()).expect("a count of connections")
+}
+
 /// One field of each item in a list.
 fn column(items: &Value, field: &str) -> Value {
     items.as_array().expect("a list").iter().map(|item| item[field].clone()).collect()

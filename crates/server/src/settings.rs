@@ -60,7 +60,7 @@ impl Default for Settings {
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             tls: None,
-            rate_limit: 1000,
+            rate_limit: 25_000,
             client_timeout_seconds: const { NonZeroU16::new(30).expect("30 is not zero") },
             drain_seconds: 20,
             log_format: LogFormat::Text,

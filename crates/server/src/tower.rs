@@ -1,9 +1,8 @@
 //! What every handler and background task shares.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
-use autopilot_core::{PageQuery, Prices, StoreResult};
+use autopilot_core::{Prices, StoreResult};
 use autopilot_store_local::sql::{Db, SqlStore};
 use http::HeaderMap;
 use prometheus_client::registry::Metric;
@@ -14,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::auth::Authenticator;
 use crate::metrics::Metrics;
 use crate::web::Site;
-use crate::{Accounts, Actor, ApiResult, Caller, Settings, User};
+use crate::{Accounts, Caller, Settings, User};
 
 /// One running tower. Clones share it.
 #[derive(Debug, Clone)]
@@ -87,22 +86,6 @@ impl Tower {
         if let Err(error) = self.authenticator().refresh().await {
             tracing::debug!(%error, "leaving a change of access to the next check");
         }
-    }
-
-    /// Every user, ordered by name.
-    pub async fn users(&self) -> ApiResult<Vec<User>> {
-        Ok(self.accounts().users(&PageQuery::first(usize::MAX)).await?.items)
-    }
-
-    /// Adds to the audit log. [`Actor::audit`] gives the statement, to commit it with the change.
-    pub async fn audit(
-        &self,
-        caller: &Caller,
-        action: &str,
-        target: impl Display,
-    ) -> StoreResult<()> {
-        let entry = Actor::from(caller).audit(action, target);
-        self.db().execute(entry).await.map(drop)
     }
 
     /// Where the sender of `headers` finds this tower, with no slash at the end.

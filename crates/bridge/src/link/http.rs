@@ -121,6 +121,7 @@ fn refusal(status: StatusCode, retry_after: Option<Duration>, body: &str) -> Fau
         StatusCode::UNAUTHORIZED => Fault::TokenRefused(cause),
         // A proxy's refusal is a page, not our JSON, and may be over on the next network.
         StatusCode::FORBIDDEN if said.is_some() => Fault::TokenRefused(cause),
+        _ if json["error"]["code"] == "SIGN_IN_THROTTLED" => Fault::TokenRefused(cause),
         _ if code == CloseCode::Replaced => Fault::Replaced,
         _ => Fault::Refused { status, retry_after, cause },
     }

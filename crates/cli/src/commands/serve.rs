@@ -45,7 +45,7 @@ pub(crate) struct Args {
     log_format: Option<String>,
 }
 
-/// The flags by which `serve` and `admin` find the same tower.
+// The flags by which `serve` and `admin` find the same tower. A doc comment would become their help.
 #[derive(Debug, clap::Args)]
 pub(super) struct Place {
     /// A SQLite file or a postgres:// URL [default: tower.db in the data folder]
