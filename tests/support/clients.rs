@@ -140,7 +140,7 @@ impl Client {
             .as_str()
             .and_then(|text| serde_json::from_str::<Value>(text).ok());
         assert!(result["isError"] != true && text.is_some(), "{name} failed: {result}");
-        assert_eq!(text.as_ref(), result.get("structuredContent"));
+        assert_eq!(text.as_ref().map(as_floats), result.get("structuredContent").map(as_floats));
         result["structuredContent"].take()
     }
 
@@ -152,6 +152,18 @@ impl Client {
     /// What has come since last asked: `{"progress": …}`, `{"question": …}` and, in TypeScript, `{"listChanged": true}`.
     pub(crate) fn events(&mut self) -> Vec<Value> {
         serde_json::from_value(self.order("events", Value::Null)).expect("a list")
+    }
+}
+
+/// JavaScript writes `0.0` as `0`.
+fn as_floats(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => json!(number.as_f64()),
+        Value::Array(items) => items.iter().map(as_floats).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key, as_floats(field))).collect()
+        }
+        other => other.clone(),
     }
 }
 

@@ -53,6 +53,7 @@ macro_rules! record_arguments {
             project_id: ProjectId,
             execution_id: ExecutionId,
             lane: Lane,
+            /// A new UUID, only to make a retry safe
             id: RecordId,
             #[schemars(with = "Option<String>")]
             created_at: Timestamp,

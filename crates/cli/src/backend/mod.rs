@@ -156,7 +156,10 @@ impl Backend {
             let address = tower.base_url().map(String::from);
             #[cfg(feature = "mcp")]
             let (address, project) = match &self.client {
-                Some(client) => (client.identity().url.or(address), client.current_id(project)),
+                Some(client) => {
+                    let Some(project) = client.current_id(project) else { return };
+                    (client.identity().url.or(address), project)
+                }
                 None => (address, project),
             };
             let address = address.as_deref().unwrap_or("http://localhost:3000");

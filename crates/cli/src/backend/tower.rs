@@ -12,13 +12,32 @@ use crate::error::{CliError, CliResult, Exit};
 
 const TIMEOUT_VARIABLE: &str = "AUTOPILOT_TIMEOUT";
 
+/// A runtime that waits for nothing when it is dropped. A name lookup can hang for half a minute.
+pub(crate) struct Runtime(Option<tokio::runtime::Runtime>);
+
+impl std::ops::Deref for Runtime {
+    type Target = tokio::runtime::Runtime;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref().expect("it is there until it is dropped")
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
 /// A runtime on this thread alone, which is the quickest to start.
-pub(crate) fn runtime() -> CliResult<tokio::runtime::Runtime> {
+pub(crate) fn runtime() -> CliResult<Runtime> {
     start(&mut tokio::runtime::Builder::new_current_thread())
 }
 
-pub(crate) fn start(runtime: &mut tokio::runtime::Builder) -> CliResult<tokio::runtime::Runtime> {
-    runtime.enable_all().build().map_err(|error| {
+pub(crate) fn start(runtime: &mut tokio::runtime::Builder) -> CliResult<Runtime> {
+    runtime.enable_all().build().map(|runtime| Runtime(Some(runtime))).map_err(|error| {
         CliError::new(Exit::Failed, format!("can't start the async runtime: {error}"))
     })
 }
@@ -38,7 +57,7 @@ pub(crate) fn open(ctx: &Context, tower: &Tower) -> CliResult<Arc<TowerStore>> {
         place: format!("{}, from {}", tower.label, tower.source),
         timeout: timeout(ctx)?,
         cache: Some(ctx.env.homes.data.join("towers").join(cache)),
-        describe: Some(Arc::new(move || workspace.describe())),
+        describe: Some(Arc::new(move || super::local::describe(&workspace))),
     })?))
 }
 

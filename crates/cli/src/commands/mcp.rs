@@ -11,7 +11,7 @@ use autopilot_detect::Flags;
 use autopilot_store_mcp::tools::{self, Caller, ErrorKind, Folder, ToolError, ToolResult};
 use autopilot_store_mcp::{Identity, protocol};
 
-use crate::backend::{Backend, tower};
+use crate::backend::{Backend, local, tower};
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 
@@ -103,7 +103,7 @@ impl Folder for Agent {
     }
 
     fn describe(&self) -> NewProject {
-        self.ctx.workspace.describe()
+        local::describe(&self.ctx.workspace)
     }
 
     fn lane(&self) -> Option<Lane> {

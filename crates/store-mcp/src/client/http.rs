@@ -163,6 +163,7 @@ impl HttpLink {
                 StoreError::TokenRefused("the tower wants a token, and none is configured".into())
             }
             StatusCode::UNAUTHORIZED => StoreError::TokenRefused(words),
+            _ if json["error"]["code"] == "SIGN_IN_THROTTLED" => StoreError::TokenRefused(words),
             StatusCode::FORBIDDEN => StoreError::Forbidden(words),
             StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
                 StoreError::Unreachable(PROXY_LOGIN.into())

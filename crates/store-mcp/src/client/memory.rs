@@ -55,9 +55,8 @@ impl Memory {
         self.known.lock().ours
     }
 
-    /// This is saved with the next change to something else, which follows every first contact.
     pub(super) fn set_ours(&self, ours: bool) {
-        self.update(|known| std::mem::replace(&mut known.ours, ours) && !ours);
+        self.update(|known| std::mem::replace(&mut known.ours, ours) != ours);
     }
 
     pub(super) fn identity(&self) -> Identity {

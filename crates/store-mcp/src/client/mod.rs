@@ -74,16 +74,18 @@ pub enum Endpoint {
 impl Endpoint {
     /// The values that a server might quote in an error, and that must not be shown.
     fn secrets(&self) -> impl Iterator<Item = &str> {
-        let (pairs, url) = match self {
-            Self::Http { url, headers } => (headers, Some(url)),
-            Self::Stdio { env, .. } => (env, None),
+        let (pairs, url, args) = match self {
+            Self::Http { url, headers } => (headers, Some(url), [].iter()),
+            Self::Stdio { env, args, .. } => (env, None, args.iter()),
         };
         let query = url.and_then(Url::query).into_iter().flat_map(|query| query.split('&'));
+        let values = args.filter_map(|arg| arg.rsplit(['=', ' ']).next());
         pairs
             .iter()
             .filter_map(|(_, value)| value.expose_secret().rsplit(' ').next())
             .chain(query.filter_map(|pair| pair.rsplit('=').next()))
             .chain(url.and_then(Url::password))
+            .chain(values.filter(|value| !value.starts_with(['-', '/', '.'])))
             // Hiding a value such as `1` would garble the message and protect nothing.
             .filter(|secret| secret.len() >= 6)
     }
@@ -168,9 +170,10 @@ impl TowerStore {
         *timeout = limit.min(*timeout);
     }
 
-    /// The id that `project` has now. It differs only if a call has found the cached id to be stale.
-    pub fn current_id(&self, project: ProjectId) -> ProjectId {
-        self.replaced.lock().get(&project).copied().unwrap_or(project)
+    /// The id that `project` has now, if any. It differs only if a call has found the cached id to be stale.
+    pub fn current_id(&self, project: ProjectId) -> Option<ProjectId> {
+        let project = self.replaced.lock().get(&project).copied().unwrap_or(project);
+        Some(project).filter(|project| !self.lost.lock().contains_key(project))
     }
 
     /// Calls any tool.

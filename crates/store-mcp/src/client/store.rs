@@ -73,7 +73,7 @@ impl TowerStore {
         arguments: &(impl Serialize + Sync),
         register: bool,
     ) -> StoreResult<Option<Out>> {
-        let project_id = self.current_id(given);
+        let project_id = self.replaced.lock().get(&given).copied().unwrap_or(given);
         let key =
             self.memory.key_of(project_id).or_else(|| self.lost.lock().get(&project_id).cloned());
         let error = match self.call(tool, &Within { project_id, arguments }).await {

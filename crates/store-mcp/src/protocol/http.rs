@@ -4,6 +4,7 @@
 //! from those of others. Any id works on any replica, for ever.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use hyper::body::Frame;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
+use tokio::task::unconstrained;
 
 use super::dispatch::{self, Request, Transport};
 use super::message::{self, META_SUBSCRIPTION, Malformed, Message, Params};
@@ -269,11 +271,11 @@ async fn call(
     let finished = tokio::select! {
         biased;
         finished = &mut running => Some(finished),
-        Some(_) = std::pin::Pin::new(&mut progress).peek() => None,
+        Some(_) = Pin::new(&mut progress).peek() => None,
         () = tokio::time::sleep(KEEP_ALIVE) => None,
     };
     if let Some((status, reply)) = finished {
-        if std::pin::Pin::new(&mut progress).peek().now_or_never().flatten().is_none() {
+        if unconstrained(Pin::new(&mut progress).peek()).now_or_never().flatten().is_none() {
             return json(status, reply);
         }
         running = ready((status, reply)).boxed();
@@ -285,7 +287,7 @@ async fn call(
             Some(notice) = progress.next() => Some((vec![notice], Some((progress, running)))),
             (_, reply) = &mut running => {
                 // The call's last step may have reported progress, which must come before its result.
-                let late = std::iter::from_fn(|| tokio::task::unconstrained(progress.next()).now_or_never().flatten());
+                let late = std::iter::from_fn(|| unconstrained(progress.next()).now_or_never().flatten());
                 Some((late.chain([reply]).collect(), None))
             }
         }

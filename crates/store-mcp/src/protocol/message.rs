@@ -71,8 +71,8 @@ impl Malformed {
         Self { id: None, error: RpcError::new(code, reason) }
     }
 
-    /// A message of which only the start was read. Its sender waits for a response with its id.
-    pub(crate) fn cut(start: &[u8], reason: String) -> Self {
+    /// A message of which only the two ends were kept. Its sender waits for a response with its id.
+    pub(crate) fn cut(start: &[u8], end: &[u8], reason: String) -> Self {
         struct FindId<'a>(&'a mut Option<Box<RawValue>>);
 
         impl<'de> Visitor<'de> for FindId<'_> {
@@ -94,6 +94,11 @@ impl Malformed {
         let mut id = None;
         // This always fails, since the message has no end.
         drop(serde_json::Deserializer::from_slice(start).deserialize_map(FindId(&mut id)));
+        // The TypeScript SDK puts the id after the parameters.
+        let id = id.or_else(|| {
+            let key = end.windows(4).rposition(|bytes| bytes == br#""id""#)?;
+            id_of(&[b"{", &end[key..]].concat())
+        });
         Self {
             id: id.filter(|id| is_id(id)),
             error: RpcError::new(RpcError::INVALID_REQUEST, reason),
@@ -120,15 +125,10 @@ impl Message {
                 ));
             }
         };
-        #[derive(Deserialize)]
-        struct Addressed {
-            id: Box<RawValue>,
-        }
-        let id = serde_json::from_slice::<Addressed>(bytes).ok().map(|message| message.id);
         let reason = autopilot_core::text::shorten(&reason, 200);
         let error =
             RpcError::new(RpcError::INVALID_REQUEST, format!("not a JSON-RPC message: {reason}"));
-        Err(Malformed { id: id.filter(|id| is_id(id)), error })
+        Err(Malformed { id: id_of(bytes).filter(|id| is_id(id)), error })
     }
 
     /// Whether this is the response to our request with this `id`.
@@ -169,6 +169,14 @@ impl Message {
             Ok(items.into_iter().map(|item| Self::parse(item.get().as_bytes())).collect())
         })
     }
+}
+
+fn id_of(object: &[u8]) -> Option<Box<RawValue>> {
+    #[derive(Deserialize)]
+    struct Addressed {
+        id: Box<RawValue>,
+    }
+    serde_json::from_slice::<Addressed>(object).ok().map(|message| message.id)
 }
 
 fn is_id(id: &RawValue) -> bool {

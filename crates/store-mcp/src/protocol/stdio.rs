@@ -44,8 +44,8 @@ pub fn serve(server: Arc<dyn ToolServer>, runtime: &Handle) -> io::Result<()> {
     while input.by_ref().take(MAX_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
         if line.len() > MAX_MESSAGE_BYTES && !line.ends_with(b"\n") {
             let reason = format!("a message may be at most {} MiB", MAX_MESSAGE_BYTES >> 20);
-            (client.outlet)(Malformed::cut(&line, reason).reply());
-            input.skip_until(b'\n')?;
+            let end = skip_line(&line, &mut input)?;
+            (client.outlet)(Malformed::cut(&line, &end, reason).reply());
         } else {
             client.receive(line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).trim_ascii());
         }
@@ -54,6 +54,16 @@ pub fn serve(server: Arc<dyn ToolServer>, runtime: &Handle) -> io::Result<()> {
     client.questions.close();
     runtime.block_on(join_all(client.waiting.into_values().map(|call| call.task)));
     Ok(())
+}
+
+/// Reads on to the end of the line that has this `start`, and gives only its last bytes.
+fn skip_line(start: &[u8], input: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    const KEPT: usize = 256;
+    let mut end = start[start.len().saturating_sub(KEPT)..].to_vec();
+    while !end.ends_with(b"\n") && input.take(64 * 1024).read_until(b'\n', &mut end)? > 0 {
+        end.drain(..end.len().saturating_sub(KEPT));
+    }
+    Ok(end)
 }
 
 struct Client<'a> {
