@@ -1,3 +1,4 @@
 //! `init` and `doctor`.
 
 mod init;
+mod doctor;

@@ -57,24 +57,24 @@ pub enum BudgetLevel {
 }
 
 /// Limits for one flight. One that is unset is never reached.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[expect(
     missing_docs,
     reason = "each field is one level's limit on money or on input plus output tokens"
 )]
 pub struct Budget {
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "warnCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub warn_cost: Option<Money>,
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "alertCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub alert_cost: Option<Money>,
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "maxCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub max_cost: Option<Money>,
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "warnTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub warn_tokens: Option<TokenCount>,
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "alertTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub alert_tokens: Option<TokenCount>,
-    #[serde(deserialize_with = "spelled")]
+    #[serde(alias = "maxTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<TokenCount>,
 }
 

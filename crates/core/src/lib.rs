@@ -15,6 +15,7 @@ mod entry;
 mod error;
 mod id;
 mod money;
+mod overview;
 mod plan;
 mod price;
 mod project;
@@ -36,6 +37,7 @@ pub use entry::{Entry, EntryKind, Status};
 pub use error::{Invalid, StoreError};
 pub use id::{ExecutionId, Lane, ProjectId, RecordId};
 pub use money::Money;
+pub use overview::PhaseSummary;
 pub use plan::{Phase, Plan, Route, RouteId, leading_number};
 pub use price::{Prices, Rates, Tariff};
 pub use project::{

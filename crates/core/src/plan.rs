@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Invalid, Lane, Money, Status, TaskProgress};
 
@@ -16,7 +16,7 @@ pub fn leading_number(name: &str) -> Option<u32> {
 }
 
 /// Names a route by its phase and its number there.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RouteId {
     /// The phase's number.
     pub phase: u32,
@@ -38,7 +38,7 @@ impl fmt::Display for RouteId {
 }
 
 /// The work of one run of the agent.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Route {
     /// Its number.
     pub id: RouteId,
@@ -61,6 +61,11 @@ pub struct Route {
 }
 
 impl Route {
+    /// Whether it comes from a plan, rather than from [`Plan::of_one_run`].
+    pub fn is_planned(&self) -> bool {
+        self.path != Path::new("")
+    }
+
     /// The task that its progress is logged under. The name is part of it, so a new plan's 1.1 isn't taken for the last one's.
     pub fn task(&self) -> String {
         format!("route {} ({})", self.id, crate::text::shorten(&self.name, 80))
@@ -107,6 +112,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// What a takeoff flies when there is no plan: one route, which has no file.
+    pub fn of_one_run() -> Self {
+        let route = Route { name: "agent".into(), autonomous: true, ..Route::default() };
+        Self { routes: [(route.id, route)].into(), ..Self::default() }
+    }
+
     /// The routes of one phase.
     pub fn routes_of(&self, phase: u32) -> impl Iterator<Item = &Route> {
         self.routes

@@ -71,6 +71,11 @@ impl CostQuery {
         }
     }
 
+    /// What the caller has spent on `project` since `flight` was opened, by model.
+    pub fn of_flight(project: ProjectId, flight: &crate::Execution) -> Self {
+        Self { since: Some(flight.started_at), mine: true, ..Self::all_of(project) }
+    }
+
     /// Whether `time` is in the period.
     pub fn covers(&self, time: Timestamp) -> bool {
         self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)

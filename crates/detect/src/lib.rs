@@ -29,7 +29,7 @@ pub use environment::{Environment, Homes};
 pub use error::DetectError;
 pub use files::{Access, replace_file};
 pub use logins::{Login, Logins, check_transport, token_for};
-pub use settings::Settings;
+pub use settings::{Settings, plugin_budget};
 pub use tower::{BaseUrl, Endpoint, Source, Tower};
 pub use trust::{Trusted, trust_project, trust_settings};
 pub use workspace::Workspace;

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use autopilot_core::{Budget, Prices};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::files::read_text;
-use crate::{DetectError, Homes, Workspace};
+use crate::{DetectError, Environment, Homes, Workspace};
 
 /// What one `config.yaml` says. An unknown key is an error: a mistyped `tower:` would be a silent fall-back.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -58,4 +59,15 @@ impl Settings {
             },
         )
     }
+}
+
+/// The limits under `defaults` in the `config.json` of the Autopilot plugin for Claude Code.
+pub fn plugin_budget(env: &Environment) -> Result<Budget, DetectError> {
+    let path = env.claude_dir().join("autopilot/config.json");
+    let Some(text) = read_text(&path)? else { return Ok(Budget::default()) };
+    let syntax = |error| DetectError::json(&path, &error);
+    let config: Value = serde_json::from_str(&text).map_err(syntax)?;
+    let mut limits = config["defaults"].as_object().cloned().unwrap_or_default();
+    limits.retain(|key, _| key.ends_with("Cost") || key.ends_with("Tokens"));
+    serde_json::from_value(limits.into()).map_err(|error| DetectError::Syntax { path, line: 1, reason: error.to_string() })
 }

@@ -9,6 +9,7 @@ mod servers;
 use std::path::{Path, PathBuf};
 
 pub use claude::{HookEvent, missing_hooks};
+pub use servers::registered_with;
 
 use crate::files::{Access, read_text, replace_file};
 use crate::{BaseUrl, DetectError, Environment, Settings, Workspace};

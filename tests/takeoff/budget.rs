@@ -1,0 +1,66 @@
+//! A flight's budget.
+
+use super::{HANGS, routes_that, takeoff_args, wait_until_trees_are_gone, write_route};
+use crate::support::tower::Tower;
+use crate::support::{Sandbox, Terminal};
+
+/// Three routes in a row, each of which prints Claude Code's result for a million input tokens: $1.
+fn three_dollar_plan(sandbox: &Sandbox) {
+    (1..=3).for_each(|plan| write_route(sandbox, 1, plan, &format!("wave: {plan}")));
+    let usage = r#"{"claude-haiku-4-5":{"inputTokens":1000000,"outputTokens":0,"costUSD":1.0}}"#;
+    let result = format!(r#"{{"type":"result","subtype":"success","session_id":"s-'$$'","modelUsage":{usage}}}"#);
+    sandbox.write("every.sh", format!("echo '{result}'"));
+    sandbox.write(".autopilot/config.yaml", "budget: { warn_tokens: 9M, alert_tokens: 9M, max_tokens: 9M }");
+}
+
+fn stops_and_counts_across_resumes(sandbox: &Sandbox) {
+    three_dollar_plan(sandbox);
+    let stopped = sandbox.run(&takeoff_args(&["--warn-cost", "0.5", "--max-cost", "1.5"]));
+    stopped.fails(6, "warning level is $0.50").fails(6, "used $2.00, and its budget's stop level is $1.50");
+    sandbox.run(&takeoff_args(&[])).fails(6, "stop level is $1.50");
+    assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
+    assert_eq!(sandbox.json(&["checkpoint", "load"])["state"]["task"], "1.3");
+
+    sandbox.run(&takeoff_args(&["--max-cost", "5"])).ok();
+    assert_eq!(sandbox.json(&["cost", "report"])["total"]["cost"], 3.0);
+}
+
+#[test]
+fn it_stops_at_its_limit_and_counts_across_resumes() {
+    stops_and_counts_across_resumes(&Sandbox::new());
+}
+
+#[test]
+fn it_stops_at_its_limit_on_a_tower() {
+    let sandbox = Sandbox::new();
+    let tower = Tower::start(&sandbox);
+    stops_and_counts_across_resumes(&tower.client(&sandbox, &tower.admin_token));
+}
+
+#[test]
+fn unpriced_tokens_count_and_a_running_agent_is_interrupted() {
+    let sandbox = Sandbox::new();
+    write_route(&sandbox, 1, 1, "");
+    let spends = r#""$0" cost record --model nova-9 --input-tokens 1500000 --output-tokens 500000"#;
+    sandbox.write("every.sh", format!("(wait_for pids; {spends}) & {HANGS}"));
+    sandbox.run(&takeoff_args(&[])).fails(6, "2,000,000 tokens (1 unpriced");
+    wait_until_trees_are_gone(&sandbox);
+
+    sandbox.write("every.sh", "");
+    sandbox.run(&takeoff_args(&["--new-flight"])).ok();
+}
+
+#[test]
+fn an_alert_asks_on_a_terminal_and_only_warns_elsewhere() {
+    let flags = takeoff_args(&["--alert-cost", "1"]);
+    for (answer, exit, flown) in [("\n", 6, 1), ("yes\n", 0, 3)] {
+        let sandbox = Sandbox::new();
+        three_dollar_plan(&sandbox);
+        let mut terminal = Terminal::start(&sandbox, &flags);
+        terminal.answer("Go on? [y/N]", answer);
+        assert_eq!((terminal.finish().0, routes_that(&sandbox, "end").len()), (exit, flown));
+    }
+    let sandbox = Sandbox::new();
+    three_dollar_plan(&sandbox);
+    sandbox.run(&flags).fails(0, "alert level is $1.00");
+}
