@@ -13,3 +13,8 @@ pub(crate) mod tower;
 
 pub(crate) use sandbox::{Outcome, Sandbox, free_port, wait_for};
 pub(crate) use terminal::Terminal;
+
+/// The binary under test.
+pub(crate) fn binary() -> &'static str {
+    env!("CARGO_BIN_EXE_autopilot")
+}

@@ -25,6 +25,12 @@ impl Postgres {
     pub(crate) const PASSWORD: &str = "canary-pg-91";
 
     pub(crate) fn start() -> Self {
+        // Tests end processes, never the machine, and recovery would otherwise sync every file.
+        Self::start_with("fsync = off\nshared_buffers = 16MB\n")
+    }
+
+    /// A server with PostgreSQL's own defaults, but for the lines of `config`.
+    pub(crate) fn start_with(config: &str) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         std::fs::write(folder.path().join("password"), Self::PASSWORD).expect("a new file");
         if rustix::process::geteuid().is_root() {
@@ -36,6 +42,7 @@ impl Postgres {
             "-D data -U tower -A password --pwfile password -E UTF8 --no-locale --no-sync";
         let made = program("initdb", folder.path()).args(settings.split(' ')).output();
         Outcome::from(made.expect("initdb starts")).ok();
+        std::fs::write(folder.path().join("data/postgresql.auto.conf"), config).expect("initdb made it");
         // PostgreSQL can't choose a port itself, and another test may take ours first.
         let (port, process) = wait_for("PostgreSQL to start", || {
             let port = free_port();
@@ -111,8 +118,6 @@ fn spawn(port: u16, folder: &Path) -> Option<Child> {
     let log = folder.join("log");
     let mut process = program("postgres", folder)
         .args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string()])
-        // Tests end processes, never the machine, and recovery would otherwise sync every file.
-        .args(["-c", "fsync=off", "-c", "shared_buffers=16MB"])
         .stderr(std::fs::File::create(&log).expect("a log file"))
         .spawn()
         .expect("postgres starts");

@@ -72,7 +72,7 @@ impl Sandbox {
 
     /// `autopilot` with these arguments, not yet started.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_autopilot"));
+        let mut command = self.program(super::binary());
         command.args(args);
         command
     }

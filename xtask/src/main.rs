@@ -1,10 +1,6 @@
 //! Tests, builds and benchmarks the workspace: `cargo xtask --help`.
 
-#![expect(
-    clippy::print_stdout,
-    clippy::print_stderr,
-    reason = "a build tool reports on its terminal"
-)]
+#![expect(clippy::print_stdout, reason = "a build tool reports on its terminal")]
 
 mod bench;
 mod dist;
@@ -30,8 +26,8 @@ enum Task {
     Dist(dist::Args),
     /// Rewrite the built-in prices from the newest release of genai-prices
     Prices,
-    /// Write seeded Claude Code transcripts, and print their daily totals
-    Transcripts(bench::transcripts::Args),
+    /// Time every feature beside its peers (Linux on x86-64)
+    Bench(bench::Args),
 }
 
 fn main() -> Result<()> {
@@ -41,7 +37,7 @@ fn main() -> Result<()> {
     match task {
         Task::Test => test::run(&sh),
         Task::Prices => prices::run(&sh),
-        Task::Transcripts(args) => bench::transcripts::run(&args),
+        Task::Bench(args) => bench::run(&sh, args),
         Task::Setup => tools::install(&sh),
         Task::Dist(args) => dist::run(&sh, &args),
     }

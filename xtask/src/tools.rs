@@ -66,7 +66,7 @@ pub(crate) fn services(sh: &Shell, more: &[SystemProgram]) -> Result<()> {
                 missing.join(", ")
             );
         }
-        let sudo = (cmd!(sh, "id -u").read()? != "0").then_some("sudo");
+        let sudo = (!is_root(sh)?).then_some("sudo");
         let apt: Vec<_> = sudo
             .into_iter()
             .chain(["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"])
@@ -80,6 +80,10 @@ pub(crate) fn services(sh: &Shell, more: &[SystemProgram]) -> Result<()> {
         add_debian_postgres_to_path(sh)?;
     }
     node(sh)
+}
+
+pub(crate) fn is_root(sh: &Shell) -> Result<bool> {
+    Ok(cmd!(sh, "id -u").read()? == "0")
 }
 
 /// Debian keeps PostgreSQL's server programs off the `PATH`.

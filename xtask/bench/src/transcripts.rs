@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -65,30 +65,6 @@ pub(crate) struct Day {
 
 /// The totals, by date.
 pub(crate) type Days = BTreeMap<String, Day>;
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Args {
-    /// The home folder to write `.claude/projects` and `code` into
-    home: PathBuf,
-    /// How much to write
-    #[arg(long, default_value_t = 258)]
-    megabytes: u64,
-    /// The same seed gives the same files
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-}
-
-/// Writes transcripts and prints their totals.
-pub(crate) fn run(args: &Args) -> Result<()> {
-    let home = std::path::absolute(&args.home)?;
-    println!("date,replies,input,output,cache_read,cache_write,micro_dollars");
-    for (date, day) in generate(&home, args.megabytes * 1_000_000, args.seed)? {
-        let Day { replies, input_tokens, output_tokens, micros, .. } = day;
-        let (read, written) = (day.cache_read_tokens, day.cache_write_tokens);
-        println!("{date},{replies},{input_tokens},{output_tokens},{read},{written},{micros}");
-    }
-    Ok(())
-}
 
 /// Writes about `bytes` of transcripts into `home/.claude/projects`, for projects in `home/code`.
 pub(crate) fn generate(home: &Path, bytes: u64, seed: u64) -> Result<Days> {

@@ -1,3 +1,0 @@
-//! The benchmark and its inputs.
-
-pub(crate) mod transcripts;
