@@ -11,10 +11,15 @@ fn troubles(sandbox: &Sandbox) -> (i32, Vec<String>) {
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_autopilot")).parent().expect("a folder");
     let outcome = sandbox.with_env("PATH", folder.display()).run(&["doctor", "--json"]);
     let report = outcome.json();
-    let troubles = report["checks"].as_array().expect("a list").iter().filter(|check| check["status"] != "ok").map(|check| {
-        assert!(check["fix"].as_str().is_some_and(|fix| !fix.is_empty()), "{check}");
-        format!("{} {}", check["status"], check["name"]).replace('"', "")
-    });
+    let troubles = report["checks"]
+        .as_array()
+        .expect("a list")
+        .iter()
+        .filter(|check| check["status"] != "ok")
+        .map(|check| {
+            assert!(check["fix"].as_str().is_some_and(|fix| !fix.is_empty()), "{check}");
+            format!("{} {}", check["status"], check["name"]).replace('"', "")
+        });
     (outcome.code, troubles.collect())
 }
 
@@ -32,7 +37,10 @@ fn it_finds_a_server_that_was_never_registered_or_was_switched_off() {
 fn it_finds_broken_settings_and_state_files() {
     let sandbox = Sandbox::new();
     sandbox.run(&["init", "--yes"]).ok();
-    sandbox.write(".autopilot/TRANSPONDER.md", "# Project State\n<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n");
+    sandbox.write(
+        ".autopilot/TRANSPONDER.md",
+        "# Project State\n<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n",
+    );
     assert_eq!(troubles(&sandbox), (1, vec!["failed state".into()]));
     sandbox.write("~/autopilot/config.yaml", "prices: 3");
     assert_eq!(troubles(&sandbox), (7, vec!["failed config".into()]));
@@ -60,5 +68,10 @@ fn it_says_that_claude_code_loads_no_servers_from_its_settings() {
     let sandbox = Sandbox::new();
     let entry = json!({ "mcpServers": { "control-tower": { "url": "http://127.0.0.1:1/mcp" } } });
     sandbox.write("~/.claude/settings.local.json", entry.to_string());
-    assert!(sandbox.run(&["doctor"]).stdout.contains("Claude Code itself doesn't load MCP servers from"));
+    assert!(
+        sandbox
+            .run(&["doctor"])
+            .stdout
+            .contains("Claude Code itself doesn't load MCP servers from")
+    );
 }

@@ -1,4 +1,4 @@
 //! `init` and `doctor`.
 
-mod init;
 mod doctor;
+mod init;

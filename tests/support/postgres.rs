@@ -42,7 +42,8 @@ impl Postgres {
             "-D data -U tower -A password --pwfile password -E UTF8 --no-locale --no-sync";
         let made = program("initdb", folder.path()).args(settings.split(' ')).output();
         Outcome::from(made.expect("initdb starts")).ok();
-        std::fs::write(folder.path().join("data/postgresql.auto.conf"), config).expect("initdb made it");
+        std::fs::write(folder.path().join("data/postgresql.auto.conf"), config)
+            .expect("initdb made it");
         // PostgreSQL can't choose a port itself, and another test may take ours first.
         let (port, process) = wait_for("PostgreSQL to start", || {
             let port = free_port();

@@ -8,15 +8,22 @@ use crate::support::{Sandbox, Terminal};
 fn three_dollar_plan(sandbox: &Sandbox) {
     (1..=3).for_each(|plan| write_route(sandbox, 1, plan, &format!("wave: {plan}")));
     let usage = r#"{"claude-haiku-4-5":{"inputTokens":1000000,"outputTokens":0,"costUSD":1.0}}"#;
-    let result = format!(r#"{{"type":"result","subtype":"success","session_id":"s-'$$'","modelUsage":{usage}}}"#);
+    let result = format!(
+        r#"{{"type":"result","subtype":"success","session_id":"s-'$$'","modelUsage":{usage}}}"#
+    );
     sandbox.write("every.sh", format!("echo '{result}'"));
-    sandbox.write(".autopilot/config.yaml", "budget: { warn_tokens: 9M, alert_tokens: 9M, max_tokens: 9M }");
+    sandbox.write(
+        ".autopilot/config.yaml",
+        "budget: { warn_tokens: 9M, alert_tokens: 9M, max_tokens: 9M }",
+    );
 }
 
 fn stops_and_counts_across_resumes(sandbox: &Sandbox) {
     three_dollar_plan(sandbox);
     let stopped = sandbox.run(&takeoff_args(&["--warn-cost", "0.5", "--max-cost", "1.5"]));
-    stopped.fails(6, "warning level is $0.50").fails(6, "used $2.00, and its budget's stop level is $1.50");
+    stopped
+        .fails(6, "warning level is $0.50")
+        .fails(6, "used $2.00, and its budget's stop level is $1.50");
     sandbox.run(&takeoff_args(&[])).fails(6, "stop level is $1.50");
     assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
     assert_eq!(sandbox.json(&["checkpoint", "load"])["state"]["task"], "1.3");

@@ -3,16 +3,22 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::{HANGS, lines, routes_that, start, takeoff_args, wait_until_trees_are_gone, write_route};
+use super::{
+    HANGS, lines, routes_that, start, takeoff_args, wait_until_trees_are_gone, write_route,
+};
 use crate::support::tower::Tower;
 use crate::support::{Outcome, Sandbox, wait_for};
 
 /// Twelve routes in four waves are killed in the third, and resumed.
 fn killed_halfway_and_resumed(sandbox: &Sandbox) {
     let all: Vec<_> = (1..=4).flat_map(|phase| (1..=3).map(move |plan| (phase, plan))).collect();
-    all.iter().for_each(|&(phase, plan)| write_route(sandbox, phase, plan, &format!("wave: {phase}")));
+    all.iter()
+        .for_each(|&(phase, plan)| write_route(sandbox, phase, plan, &format!("wave: {phase}")));
     // No route ends until all three of its wave have started, so flying them one by one would never finish.
-    sandbox.write("every.sh", r#"touch "up-$route"; for n in 1 2 3; do wait_for "up-$AUTOPILOT_PHASE.$n"; done"#);
+    sandbox.write(
+        "every.sh",
+        r#"touch "up-$route"; for n in 1 2 3; do wait_for "up-$AUTOPILOT_PHASE.$n"; done"#,
+    );
     for route in ["3.1", "3.2", "3.3"] {
         sandbox.write(&format!("{route}.sh"), format!("[ -e resumed ] || {{ {HANGS}; }}"));
     }
@@ -50,7 +56,9 @@ fn the_agent_gets_its_route_the_briefing_and_earlier_decisions() {
     write_route(&sandbox, 1, 1, "estimated_cost: $0.20");
     write_route(&sandbox, 2, 1, "wave: 2");
     sandbox.write(".autopilot/phases/002/BRIEFING.md", "No new dependencies.");
-    sandbox.run(&["checkpoint", "save", "--phase", "0", "--task", "0.1", "--decision", "Use SQLite"]).ok();
+    sandbox
+        .run(&["checkpoint", "save", "--phase", "0", "--task", "0.1", "--decision", "Use SQLite"])
+        .ok();
     sandbox.write(
         "1.1.sh",
         r#"echo "in $AUTOPILOT_LANE"; echo complaint >&2
@@ -68,7 +76,13 @@ fn the_agent_gets_its_route_the_briefing_and_earlier_decisions() {
     assert_eq!(logged, ["complaint", "in route-1-1"]);
     let phase = json!({ "phase": "1 Part 1", "done": 1, "failed": 0, "total": 1, "estimate": 0.2, "actual": 0.25 });
     assert_eq!(sandbox.json(&["altitude"])["phases"][0], phase);
-    assert!(sandbox.run(&["altitude"]).ok().stdout.contains("1 Part 1  ██████████   1/1     $0.20   $0.25      +25%"));
+    assert!(
+        sandbox
+            .run(&["altitude"])
+            .ok()
+            .stdout
+            .contains("1 Part 1  ██████████   1/1     $0.20   $0.25      +25%")
+    );
 }
 
 #[test]
@@ -79,9 +93,13 @@ fn a_failed_route_stops_its_dependents_and_nothing_else() {
     }
     sandbox.write("1.1.sh", "exit 3");
     let result = sandbox.run(&takeoff_args(&["--json"])).fails(1, "not every route").json();
-    let statuses: Vec<_> = result["routes"].as_array().unwrap().iter().map(|route| &route["status"]).collect();
+    let statuses: Vec<_> =
+        result["routes"].as_array().unwrap().iter().map(|route| &route["status"]).collect();
     assert_eq!(statuses, ["failed", "completed", "blocked", "completed"]);
-    assert_eq!(sandbox.json(&["cockpit"])["state"]["blockers"], json!(["Takeoff: route 1.1 (Part 1) failed"]));
+    assert_eq!(
+        sandbox.json(&["cockpit"])["state"]["blockers"],
+        json!(["Takeoff: route 1.1 (Part 1) failed"])
+    );
 
     sandbox.write("1.1.sh", "");
     sandbox.run(&takeoff_args(&[])).ok();
@@ -134,5 +152,11 @@ fn with_no_plan_the_agent_runs_once_on_the_same_back_end() {
     sandbox.run(&takeoff_args(&["--local"])).ok();
     assert_eq!(routes_that(&sandbox, "end").len(), 1);
     assert!(sandbox.read(".autopilot/progress.md").contains("from the agent"));
-    assert!(sandbox.run(&["takeoff", "--local", "--", "no-such-agent"]).fails(1, "").stdout.contains("can't run `no-such-agent`"));
+    assert!(
+        sandbox
+            .run(&["takeoff", "--local", "--", "no-such-agent"])
+            .fails(1, "")
+            .stdout
+            .contains("can't run `no-such-agent`")
+    );
 }

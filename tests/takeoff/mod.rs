@@ -22,7 +22,9 @@ echo "end $route" >> events
 const HANGS: &str = r#"sh -c 'trap "" TERM; echo $$ >> pids; while :; do sleep 1; done' & wait"#;
 
 fn write_route(sandbox: &Sandbox, phase: u32, plan: u32, front_matter: &str) {
-    let text = format!("---\nplan: {plan:02}\n{front_matter}\n---\n# Phase {phase}: Part {plan}\n\n## Goal\nBuild part {phase}.{plan}.\n");
+    let text = format!(
+        "---\nplan: {plan:02}\n{front_matter}\n---\n# Phase {phase}: Part {plan}\n\n## Goal\nBuild part {phase}.{plan}.\n"
+    );
     sandbox.write(&format!(".autopilot/phases/{phase:03}/route-{plan:02}.md"), text);
 }
 
@@ -32,16 +34,28 @@ fn takeoff_args<'a>(flags: &[&'a str]) -> Vec<&'a str> {
 
 fn start(sandbox: &Sandbox, flags: &[&str]) -> Child {
     let mut takeoff = sandbox.command(&takeoff_args(flags));
-    takeoff.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("takeoff starts")
+    takeoff
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .expect("takeoff starts")
 }
 
 fn lines(sandbox: &Sandbox, file: &str) -> Vec<String> {
-    std::fs::read_to_string(sandbox.path(file)).unwrap_or_default().lines().map(str::to_owned).collect()
+    std::fs::read_to_string(sandbox.path(file))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The routes that have noted `event`, in the order of their numbers, once for each time.
 fn routes_that(sandbox: &Sandbox, event: &str) -> Vec<String> {
-    let mut routes: Vec<_> = lines(sandbox, "events").iter().filter_map(|line| Some(line.strip_prefix(event)?.trim().to_owned())).collect();
+    let mut routes: Vec<_> = lines(sandbox, "events")
+        .iter()
+        .filter_map(|line| Some(line.strip_prefix(event)?.trim().to_owned()))
+        .collect();
     routes.sort();
     routes
 }
@@ -49,7 +63,16 @@ fn routes_that(sandbox: &Sandbox, event: &str) -> Vec<String> {
 /// Waits until every process that [`HANGS`] started is gone.
 fn wait_until_trees_are_gone(sandbox: &Sandbox) {
     for pid in lines(sandbox, "pids") {
-        let state = || sandbox.program("ps").args(["-o", "stat=", "-p", &pid]).output().expect("ps starts").stdout;
-        wait_for("the agent's child to end", || matches!(state().first(), None | Some(b'Z')).then_some(()));
+        let state = || {
+            sandbox
+                .program("ps")
+                .args(["-o", "stat=", "-p", &pid])
+                .output()
+                .expect("ps starts")
+                .stdout
+        };
+        wait_for("the agent's child to end", || {
+            matches!(state().first(), None | Some(b'Z')).then_some(())
+        });
     }
 }

@@ -7,7 +7,9 @@ use crate::support::Sandbox;
 
 fn waves(sandbox: &Sandbox) -> Vec<Vec<String>> {
     let route = |route: &Value| format!("{}.{}", route["phase"], route["plan"]);
-    let waves: Vec<Vec<Value>> = serde_json::from_value(sandbox.json(&["takeoff", "--dry-run"])["waves"].take()).expect("a list of lists");
+    let waves: Vec<Vec<Value>> =
+        serde_json::from_value(sandbox.json(&["takeoff", "--dry-run"])["waves"].take())
+            .expect("a list of lists");
     waves.iter().map(|wave| wave.iter().map(route).collect()).collect()
 }
 
@@ -18,11 +20,20 @@ fn dependencies_from_every_kind_of_file_outrank_wave_numbers() {
     write_route(&sandbox, 1, 10, "wave: 1\ndepends_on: [08]");
     sandbox.write(".autopilot/phases/001/BRIEFING.md", "Use SQLite.");
     sandbox.write(".autopilot/phases/001/LOGBOOK.md", "---\nwave: 1\n---\n");
-    sandbox.write(".autopilot/phases/02-api/ROUTE.md", "---\nphase: N\nwave: 1\n---\n## Prerequisites\n- Phase 1 complete\n");
+    sandbox.write(
+        ".autopilot/phases/02-api/ROUTE.md",
+        "---\nphase: N\nwave: 1\n---\n## Prerequisites\n- Phase 1 complete\n",
+    );
     sandbox.write(".autopilot/phases/3/PLAN.md", "# Phase 3: Pages\n");
-    sandbox.write(".autopilot/phases/3/PHASE.md", "# Phase 003: Pages\n**Prerequisites:** Phase 002 (API)\n");
+    sandbox.write(
+        ".autopilot/phases/3/PHASE.md",
+        "# Phase 003: Pages\n**Prerequisites:** Phase 002 (API)\n",
+    );
     sandbox.write(".autopilot/phases/004/04-02-PLAN.md", "# Phase 4: Docs\n");
-    sandbox.write(".autopilot/flightplan.md", "| Phase | Name | Dependencies |\n|---|---|---|\n| 004 | Docs | 001 |\n");
+    sandbox.write(
+        ".autopilot/flightplan.md",
+        "| Phase | Name | Dependencies |\n|---|---|---|\n| 004 | Docs | 001 |\n",
+    );
     assert_eq!(waves(&sandbox), [&["1.8"][..], &["1.10"], &["2.1", "4.2"], &["3.1"]]);
     assert!(!sandbox.path(".autopilot/progress.md").exists());
 }
@@ -31,7 +42,13 @@ fn dependencies_from_every_kind_of_file_outrank_wave_numbers() {
 fn a_route_reads_alike_however_it_was_saved() {
     let clean = "---\nplan: 2\nwave: 1\ndepends_on: [\"01\"]\n---\n# Part\n";
     let title_above = format!("# My route\n\n{clean}");
-    for text in [clean.replace('\n', "\r\n"), format!("\u{feff}{clean}"), clean.to_uppercase(), title_above, clean.replace("[\"01\"]", "1")] {
+    for text in [
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        clean.to_uppercase(),
+        title_above,
+        clean.replace("[\"01\"]", "1"),
+    ] {
         let sandbox = Sandbox::new();
         write_route(&sandbox, 1, 1, "");
         sandbox.write(".autopilot/phases/001/second.md", &text);
@@ -76,6 +93,9 @@ fn without_an_agent_it_opens_one_flight_and_says_what_is_next() {
     let flight = sandbox.json(&["takeoff"])["execution_id"].take();
     assert!(flight.is_string());
     assert_eq!(sandbox.json(&["takeoff"])["execution_id"], flight);
-    assert_eq!(sandbox.json(&["takeoff", "--phase", "02-api"])["waves"], json!([[{ "phase": 2, "plan": 1 }]]));
+    assert_eq!(
+        sandbox.json(&["takeoff", "--phase", "02-api"])["waves"],
+        json!([[{ "phase": 2, "plan": 1 }]])
+    );
     assert_eq!(sandbox.json(&["log"])["entries"], json!([]));
 }

@@ -21,16 +21,25 @@ pub(crate) struct Args {
 
 pub(crate) fn run(sh: &Shell, Args { binary, rest }: Args) -> Result<()> {
     let programs = [("time", "time"), ("ip", "iproute2"), ("unshare", "util-linux")];
-    tools::services(sh, &programs.map(|(program, debian_package)| SystemProgram { program, debian_package }))?;
+    tools::services(
+        sh,
+        &programs.map(|(program, debian_package)| SystemProgram { program, debian_package }),
+    )?;
     let peers = tools::folder().with_file_name("bench-peers");
     tools::npm_packages(sh, Path::new("xtask/bench/peers"), &peers)?;
     tools::python_packages(sh, Path::new("xtask/bench/peers"), &peers)?;
-    let binary = binary.map_or_else(|| dist::build(sh, Variant::Full), |path| Ok(std::path::absolute(path)?))?;
+    let binary = binary
+        .map_or_else(|| dist::build(sh, Variant::Full), |path| Ok(std::path::absolute(path)?))?;
     cmd!(sh, "cargo build --release --locked --package autopilot-bench").run()?;
 
     // One peer listens on every interface, so the whole run gets a network with nothing but loopback.
-    let as_user = if tools::is_root(sh)? { &[][..] } else { &["--map-current-user", "--keep-caps"] };
-    let (bench, script) = (target().join("release/autopilot-bench"), r#"ip link set lo up && exec "$@""#);
-    let run = cmd!(sh, "unshare --net {as_user...} sh -c {script} sh {bench} run --peers {peers} {rest...}");
+    let as_user =
+        if tools::is_root(sh)? { &[][..] } else { &["--map-current-user", "--keep-caps"] };
+    let (bench, script) =
+        (target().join("release/autopilot-bench"), r#"ip link set lo up && exec "$@""#);
+    let run = cmd!(
+        sh,
+        "unshare --net {as_user...} sh -c {script} sh {bench} run --peers {peers} {rest...}"
+    );
     Ok(run.env("AUTOPILOT_BINARY", binary).quiet().run()?)
 }

@@ -64,17 +64,41 @@ pub enum BudgetLevel {
     reason = "each field is one level's limit on money or on input plus output tokens"
 )]
 pub struct Budget {
-    #[serde(alias = "warnCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "warnCost",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub warn_cost: Option<Money>,
-    #[serde(alias = "alertCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "alertCost",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub alert_cost: Option<Money>,
-    #[serde(alias = "maxCost", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "maxCost",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub max_cost: Option<Money>,
-    #[serde(alias = "warnTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "warnTokens",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub warn_tokens: Option<TokenCount>,
-    #[serde(alias = "alertTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "alertTokens",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub alert_tokens: Option<TokenCount>,
-    #[serde(alias = "maxTokens", deserialize_with = "spelled", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "maxTokens",
+        deserialize_with = "spelled",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub max_tokens: Option<TokenCount>,
 }
 

@@ -33,28 +33,47 @@ impl PhaseSummary {
     pub fn all(plan: &Plan, tasks: &[TaskProgress], costs: &[CostRow]) -> Vec<Self> {
         let mut phases: BTreeMap<_, Self> = BTreeMap::new();
         for task in tasks.iter().filter(|task| !task.phase.is_empty()) {
-            phases.entry(key(&task.phase)).or_insert_with(|| Self { phase: task.phase.clone(), ..Self::default() }).count(Some(task.status));
+            phases
+                .entry(key(&task.phase))
+                .or_insert_with(|| Self { phase: task.phase.clone(), ..Self::default() })
+                .count(Some(task.status));
         }
-        let statuses: BTreeMap<_, _> = tasks.iter().map(|task| (task.task.as_str(), task.status)).collect();
+        let statuses: BTreeMap<_, _> =
+            tasks.iter().map(|task| (task.task.as_str(), task.status)).collect();
         for (&number, planned) in &plan.phases {
             let summary = phases.entry(Ok(number)).or_default();
-            let routes: Vec<_> = plan.routes_of(number).map(|route| statuses.get(route.task().as_str()).copied()).collect();
+            let routes: Vec<_> = plan
+                .routes_of(number)
+                .map(|route| statuses.get(route.task().as_str()).copied())
+                .collect();
             if summary.total == 0 || routes.iter().any(Option::is_some) {
                 *summary = Self::default();
                 routes.into_iter().for_each(|status| summary.count(status));
             }
             if planned.complete {
-                (summary.total, summary.done, summary.failed) = (summary.total.max(1), summary.total.max(1), 0);
+                (summary.total, summary.done, summary.failed) =
+                    (summary.total.max(1), summary.total.max(1), 0);
             }
-            let name = planned.name.as_deref().or(plan.routes_of(number).next().map(|route| route.name.as_str()));
+            let name = planned
+                .name
+                .as_deref()
+                .or(plan.routes_of(number).next().map(|route| route.name.as_str()));
             summary.phase = format!("{number} {}", name.unwrap_or_default()).trim_end().to_owned();
-            summary.estimate = planned.estimate.or(plan.routes_of(number).filter_map(|route| route.estimate).reduce(std::ops::Add::add));
+            summary.estimate = planned.estimate.or(plan
+                .routes_of(number)
+                .filter_map(|route| route.estimate)
+                .reduce(std::ops::Add::add));
         }
         for row in costs {
-            phases.get_mut(&key(&row.key)).into_iter().for_each(|summary| *summary.actual.get_or_insert_default() += row.totals.cost);
+            phases
+                .get_mut(&key(&row.key))
+                .into_iter()
+                .for_each(|summary| *summary.actual.get_or_insert_default() += row.totals.cost);
         }
         for (number, planned) in &plan.phases {
-            phases.entry(Ok(*number)).and_modify(|summary| summary.actual = summary.actual.or(planned.actual));
+            phases
+                .entry(Ok(*number))
+                .and_modify(|summary| summary.actual = summary.actual.or(planned.actual));
         }
         phases.into_values().collect()
     }

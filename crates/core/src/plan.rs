@@ -16,7 +16,9 @@ pub fn leading_number(name: &str) -> Option<u32> {
 }
 
 /// Names a route by its phase and its number there.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct RouteId {
     /// The phase's number.
     pub phase: u32,

@@ -91,14 +91,20 @@ pub(crate) fn project_entries(workspace: &Workspace) -> Result<Vec<Entry>, Detec
 /// Whether Claude Code would start or connect to a server under one of our names.
 pub(crate) fn is_registered_with_claude(env: &Environment, workspace: &Workspace) -> bool {
     let roots = workspace.config_roots();
-    let user = agent_config::read_large(&env.claude_json(), &env.homes).ok().flatten().unwrap_or_default();
+    let user =
+        agent_config::read_large(&env.claude_json(), &env.homes).ok().flatten().unwrap_or_default();
     let locals: Vec<_> = roots.iter().filter_map(|root| user.project(root)).collect();
     ENTRY_NAMES.iter().any(|name| {
         let has = |scope: &Scope| scope.server(name).is_some_and(|entry| !is_switched_off(entry));
         let in_project = |root: &&Path| {
-            agent_config::read(&root.join(".mcp.json")).ok().flatten().is_some_and(|scope| has(&scope)) && !is_refused(env, root, &locals, name)
+            agent_config::read(&root.join(".mcp.json"))
+                .ok()
+                .flatten()
+                .is_some_and(|scope| has(&scope))
+                && !is_refused(env, root, &locals, name)
         };
-        let in_user_file = locals.iter().copied().chain([&user]).any(has) && !locals.iter().any(|local| local.disables(name));
+        let in_user_file = locals.iter().copied().chain([&user]).any(has)
+            && !locals.iter().any(|local| local.disables(name));
         in_user_file || roots.iter().any(in_project)
     })
 }
@@ -106,9 +112,13 @@ pub(crate) fn is_registered_with_claude(env: &Environment, workspace: &Workspace
 /// Whether the user has told Claude Code not to use the entry `name` of the `.mcp.json` in `root`.
 fn is_refused(env: &Environment, root: &Path, locals: &[&Scope], name: &str) -> bool {
     let folders = [env.claude_dir(), root.join(".claude")];
-    let files = folders.iter().flat_map(|folder| [folder.join("settings.json"), folder.join("settings.local.json")]);
+    let files = folders
+        .iter()
+        .flat_map(|folder| [folder.join("settings.json"), folder.join("settings.local.json")]);
     locals.iter().any(|local| local.disables(name) || local.rejects(name))
-        || files.filter_map(|file| agent_config::read(&file).ok()?).any(|settings| settings.rejects(name))
+        || files
+            .filter_map(|file| agent_config::read(&file).ok()?)
+            .any(|settings| settings.rejects(name))
 }
 
 fn in_file(path: &Path, name: &str) -> Source {

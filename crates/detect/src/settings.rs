@@ -69,5 +69,9 @@ pub fn plugin_budget(env: &Environment) -> Result<Budget, DetectError> {
     let config: Value = serde_json::from_str(&text).map_err(syntax)?;
     let mut limits = config["defaults"].as_object().cloned().unwrap_or_default();
     limits.retain(|key, _| key.ends_with("Cost") || key.ends_with("Tokens"));
-    serde_json::from_value(limits.into()).map_err(|error| DetectError::Syntax { path, line: 1, reason: error.to_string() })
+    serde_json::from_value(limits.into()).map_err(|error| DetectError::Syntax {
+        path,
+        line: 1,
+        reason: error.to_string(),
+    })
 }

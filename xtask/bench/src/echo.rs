@@ -35,10 +35,13 @@ pub(crate) fn serve() -> Result<()> {
     let mut output = BufWriter::with_capacity(4 << 20, std::io::stdout().lock());
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        if let Request { id: Some(id), method: Some(method), params } = serde_json::from_str(&line)? {
+        if let Request { id: Some(id), method: Some(method), params } = serde_json::from_str(&line)?
+        {
             write!(output, r#"{{"jsonrpc":"2.0","id":{id},"#)?;
             match (method, params.and_then(|params| params.arguments)) {
-                ("tools/call", Some(Arguments { text })) => write!(output, r#""result":{{"content":[{{"type":"text","text":{text}}}]}}"#)?,
+                ("tools/call", Some(Arguments { text })) => {
+                    write!(output, r#""result":{{"content":[{{"type":"text","text":{text}}}]}}"#)?
+                }
                 ("initialize", _) => write!(output, r#""result":{WELCOME}"#)?,
                 ("tools/list", _) => write!(output, r#""result":{TOOLS}"#)?,
                 ("ping", _) => write!(output, r#""result":{{}}"#)?,

@@ -2,7 +2,11 @@
 //!
 //! **Invariant:** both sides of a ratio are measured in the same run, by the same client, and their answers are checked.
 
-#![expect(clippy::print_stdout, clippy::print_stderr, reason = "a benchmark reports on its terminal")]
+#![expect(
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a benchmark reports on its terminal"
+)]
 
 mod clients;
 mod echo;
@@ -46,7 +50,11 @@ fn main() -> Result<()> {
         Task::Run(bench) => bench,
         Task::Echo => return echo::serve(),
     };
-    let all: Vec<_> = Section::value_variants().iter().copied().filter(|&section| section != Section::Soak).collect();
+    let all: Vec<_> = Section::value_variants()
+        .iter()
+        .copied()
+        .filter(|&section| section != Section::Soak)
+        .collect();
     let mut report = Report::start(bench.seed);
     for section in if bench.sections.is_empty() { &all } else { &bench.sections } {
         section.run(&bench, &mut report)?;

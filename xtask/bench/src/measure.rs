@@ -37,8 +37,12 @@ pub(crate) fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
 /// Runs a command, which must succeed and print `expected`.
 pub(crate) fn run(command: &mut Command, expected: &str) -> Result<()> {
     let output = command.output()?;
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success() && stdout.contains(expected), "{command:?} didn't print {expected:?}:\n{stdout}{stderr}");
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success() && stdout.contains(expected),
+        "{command:?} didn't print {expected:?}:\n{stdout}{stderr}"
+    );
     Ok(())
 }
 
@@ -54,17 +58,29 @@ pub(crate) fn resident_memory(pid: impl std::fmt::Display) -> Result<u64> {
 
 fn memory(pid: impl std::fmt::Display, field: &str) -> Result<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
     Ok(kibibytes.context("the process has ended")?.parse::<u64>()? * 1024)
 }
 
 /// The most memory that a command has in one run, by GNU time.
 pub(crate) fn peak_memory_of(command: &Command) -> Result<u64> {
     let mut timed = Command::new("time");
-    timed.args(["--format", "%M"]).arg(command.get_program()).args(command.get_args()).env_clear().stdout(Stdio::null());
+    timed
+        .args(["--format", "%M"])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .env_clear()
+        .stdout(Stdio::null());
     timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = timed.current_dir(command.get_current_dir().context("a working folder")?).output()?;
-    Ok(String::from_utf8_lossy(&output.stderr).lines().last().context("no figure")?.parse::<u64>()? * 1024)
+    let output =
+        timed.current_dir(command.get_current_dir().context("a working folder")?).output()?;
+    Ok(String::from_utf8_lossy(&output.stderr)
+        .lines()
+        .last()
+        .context("no figure")?
+        .parse::<u64>()?
+        * 1024)
 }
 
 /// A process that is asked to end, and waited for, when this is dropped.
@@ -73,7 +89,9 @@ pub(crate) struct Running(pub(crate) Child);
 impl Drop for Running {
     fn drop(&mut self) {
         use rustix::process::{Pid, Signal, kill_process};
-        let ended = kill_process(Pid::from_child(&self.0), Signal::TERM).map_err(Into::into).and_then(|()| self.0.wait());
+        let ended = kill_process(Pid::from_child(&self.0), Signal::TERM)
+            .map_err(Into::into)
+            .and_then(|()| self.0.wait());
         if let Err(error) = ended {
             eprintln!("can't end process {}: {error}", self.0.id());
         }

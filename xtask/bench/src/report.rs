@@ -32,7 +32,9 @@ impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Time(time) if time.as_millis() >= 100 => write!(f, "{} ms", time.as_millis()),
-            Self::Time(time) if time.as_millis() >= 1 => write!(f, "{:.2} ms", time.as_secs_f64() * 1e3),
+            Self::Time(time) if time.as_millis() >= 1 => {
+                write!(f, "{:.2} ms", time.as_secs_f64() * 1e3)
+            }
             Self::Time(time) => write!(f, "{:.3} ms", time.as_secs_f64() * 1e3),
             Self::PerSecond(rate) => write!(f, "{rate:.0}/s"),
             Self::Bytes(bytes) if bytes >= 1_000_000 => write!(f, "{:.1} MB", bytes as f64 / 1e6),
@@ -61,11 +63,20 @@ impl Report {
     pub(crate) fn start(seed: u64) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         println!("Seed {seed}, {cores} cores. Times are medians.\n");
-        println!("| Work | Ours | Beside | Its figure | Ratio | Target |\n|---|--:|---|--:|--:|---|");
+        println!(
+            "| Work | Ours | Beside | Its figure | Ratio | Target |\n|---|--:|---|--:|--:|---|"
+        );
         Self { targets: 0, missed: 0 }
     }
 
-    pub(crate) fn compare(&mut self, work: &str, ours: impl Into<Figure>, beside: &str, theirs: impl Into<Figure>, target: Target) {
+    pub(crate) fn compare(
+        &mut self,
+        work: &str,
+        ours: impl Into<Figure>,
+        beside: &str,
+        theirs: impl Into<Figure>,
+        target: Target,
+    ) {
         let (ours, theirs) = (ours.into(), theirs.into());
         let better = theirs.cost() / ours.cost();
         let ratio = match target {
@@ -74,7 +85,9 @@ impl Report {
         };
         let verdict = match target {
             Target::Better(times) => self.verdict(better >= times, format!("{times}x better")),
-            Target::Within(times) => self.verdict(1.0 / better <= times, format!("at most {times}x")),
+            Target::Within(times) => {
+                self.verdict(1.0 / better <= times, format!("at most {times}x"))
+            }
             Target::None => String::new(),
         };
         println!("| {work} | {ours} | {beside} | {theirs} | {ratio} | {verdict} |");

@@ -9,9 +9,9 @@ use toml_edit::{DocumentMut, Item, Table};
 
 use super::json::{JsonFile, remove_if_empty};
 use super::{Change, inside};
+use crate::agent_config::ENTRY_NAMES;
 use crate::entry::runs_our_server;
 use crate::files::read_text;
-use crate::agent_config::ENTRY_NAMES;
 use crate::{DetectError, Environment, Workspace};
 
 const NAME: &str = "autopilot";
@@ -42,7 +42,9 @@ const AGENTS: [Agent; 4] = [
 /// The agents that have a server under one of our names for this project, and haven't had it switched off.
 pub fn registered_with(env: &Environment, workspace: &Workspace) -> Vec<&'static str> {
     let lists_us = |agent: &&Agent| {
-        let file = JsonFile::open(workspace.root().join(agent.file)).map(|file| file.value()).unwrap_or_default();
+        let file = JsonFile::open(workspace.root().join(agent.file))
+            .map(|file| file.value())
+            .unwrap_or_default();
         agent.folder.is_some() && ENTRY_NAMES.iter().any(|name| file[agent.key][name].is_object())
     };
     let in_codex = |path| {
@@ -52,7 +54,11 @@ pub fn registered_with(env: &Environment, workspace: &Workspace) -> Vec<&'static
     let codex_files = [workspace.root().join(CODEX_FILE), env.codex_dir().join("config.toml")];
     let claude = crate::choose::is_registered_with_claude(env, workspace).then_some(AGENTS[0].name);
     let others = AGENTS.iter().filter(lists_us).map(|agent| agent.name);
-    claude.into_iter().chain(others).chain(codex_files.iter().find_map(|path| in_codex(path))).collect()
+    claude
+        .into_iter()
+        .chain(others)
+        .chain(codex_files.iter().find_map(|path| in_codex(path)))
+        .collect()
 }
 
 pub(super) fn add(env: &Environment, root: &Path) -> Result<Vec<Option<Change>>, DetectError> {

@@ -27,7 +27,11 @@ pub fn read(root: &Path) -> StoreResult<Plan> {
         reader.summary(&Document::parse(&text).root());
     }
     for (phase, after) in reader.order {
-        let routes = reader.plan.routes.values_mut().filter(|route| route.id.phase == phase && phase != after);
+        let routes = reader
+            .plan
+            .routes
+            .values_mut()
+            .filter(|route| route.id.phase == phase && phase != after);
         routes.for_each(|route| _ = route.after_phases.insert(after));
     }
     Ok(reader.plan)
@@ -53,8 +57,13 @@ fn markdown_files(folder: &StateDir) -> StoreResult<Vec<(String, String)>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.map_err(StoreError::io(folder.path()))?,
     };
-    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| !name.starts_with('.'));
-    let mut files: Vec<_> = names.filter_map(|name| Some((name.to_lowercase().strip_suffix(".md")?.to_owned(), name))).collect();
+    let names = entries
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|name| !name.starts_with('.'));
+    let mut files: Vec<_> = names
+        .filter_map(|name| Some((name.to_lowercase().strip_suffix(".md")?.to_owned(), name)))
+        .collect();
     files.sort();
     Ok(files)
 }
@@ -66,7 +75,10 @@ fn named_phases(text: &str) -> Vec<u32> {
         return Vec::new();
     }
     let numbers = |after: &str| -> Vec<u32> {
-        let words = after.trim_start_matches('s').split([' ', ',', '&', ':', '*', '(', ')']).filter(|word| !matches!(*word, "" | "and"));
+        let words = after
+            .trim_start_matches('s')
+            .split([' ', ',', '&', ':', '*', '(', ')'])
+            .filter(|word| !matches!(*word, "" | "and"));
         words.map_while(leading_number).collect()
     };
     text.split("phase").skip(1).flat_map(numbers).collect()
@@ -75,7 +87,8 @@ fn named_phases(text: &str) -> Vec<u32> {
 /// The title's text after `Phase 2:`.
 fn title(root: &Section<'_, '_>) -> Option<String> {
     let title = root.sections().find(|section| section.level == 1)?.title;
-    Some(plain(title.split_once(':').map_or(title, |(_, name)| name).trim()).to_owned()).filter(|name| !name.is_empty())
+    Some(plain(title.split_once(':').map_or(title, |(_, name)| name).trim()).to_owned())
+        .filter(|name| !name.is_empty())
 }
 
 #[derive(Default)]
@@ -88,8 +101,10 @@ struct Reader {
 impl Reader {
     fn phase_folder(&mut self, number: u32, folder: &StateDir) -> StoreResult<()> {
         let named = file_name(folder.path());
-        let name = named.trim_start_matches("phase").trim_start_matches(|c: char| !c.is_alphabetic());
-        self.plan.phases.entry(number).or_default().name = Some(name.to_owned()).filter(|name| !name.is_empty());
+        let name =
+            named.trim_start_matches("phase").trim_start_matches(|c: char| !c.is_alphabetic());
+        self.plan.phases.entry(number).or_default().name =
+            Some(name.to_owned()).filter(|name| !name.is_empty());
         let files = markdown_files(folder)?;
         let has = |wanted: &str| files.iter().any(|(stem, _)| stem == wanted);
         for (stem, name) in &files {
@@ -99,12 +114,18 @@ impl Reader {
                 // Old and new names can stand side by side, and the new one wins.
                 "plan" if has("route") => {}
                 "context" if has("briefing") => {}
-                "briefing" | "context" => self.plan.phases.entry(number).or_default().briefing = Some(path),
+                "briefing" | "context" => {
+                    self.plan.phases.entry(number).or_default().briefing = Some(path)
+                }
                 "phase" => self.definition(number, &Document::parse(&text).root()),
                 _ => {
                     let Some(route) = route::parse(number, stem, &path, &text)? else { continue };
                     if let Some(other) = self.plan.routes.insert(route.id, route) {
-                        let reason = format!("this and {} are both route {}: give one another `plan:`", other.path.display(), other.id);
+                        let reason = format!(
+                            "this and {} are both route {}: give one another `plan:`",
+                            other.path.display(),
+                            other.id
+                        );
                         return Err(StoreError::Damaged { path, line: 1, reason });
                     }
                 }
@@ -127,28 +148,50 @@ impl Reader {
 
     fn definition(&mut self, number: u32, root: &Section<'_, '_>) {
         // Tasks have fields of the same names, so only what stands above the first `##` counts.
-        let head_ends = root.sections().find(|section| section.level > 1).map_or(usize::MAX, |section| section.body.start);
-        let head = |name: &str| root.fields().find(|field| field.label == name && field.line < head_ends).map(|field| field.value);
+        let head_ends = root
+            .sections()
+            .find(|section| section.level > 1)
+            .map_or(usize::MAX, |section| section.body.start);
+        let head = |name: &str| {
+            root.fields()
+                .find(|field| field.label == name && field.line < head_ends)
+                .map(|field| field.value)
+        };
         let tables = root.section(&["budget"]).map(|budget| budget.tables()).unwrap_or_default();
-        let amount = |row, column| tables.iter().find_map(|table| values::money(table.cell(table.row(&[row])?, &[column])?));
+        let amount = |row, column| {
+            tables
+                .iter()
+                .find_map(|table| values::money(table.cell(table.row(&[row])?, &[column])?))
+        };
         let phase = self.plan.phases.entry(number).or_default();
         phase.name = title(root).or(phase.name.take());
-        phase.complete = head("status").is_some_and(|status| matches!(label(status).as_str(), "complete" | "completed" | "done") || status == "✅");
+        phase.complete = head("status").is_some_and(|status| {
+            matches!(label(status).as_str(), "complete" | "completed" | "done") || status == "✅"
+        });
         phase.estimate = amount("est cost", "estimate");
         phase.actual = amount("total cost", "actual");
-        self.order.extend(named_phases(head("prerequisites").unwrap_or_default()).into_iter().map(|after| (number, after)));
+        self.order.extend(
+            named_phases(head("prerequisites").unwrap_or_default())
+                .into_iter()
+                .map(|after| (number, after)),
+        );
     }
 
     /// Reads the table of phases in `flightplan.md`.
     fn summary(&mut self, root: &Section<'_, '_>) {
         for table in root.tables() {
             for row in &table.rows {
-                let cell = |column| table.cell(row, &[column]).map(plain).filter(|cell| !values::is_blank(cell));
+                let cell = |column| {
+                    table.cell(row, &[column]).map(plain).filter(|cell| !values::is_blank(cell))
+                };
                 let Some(number) = cell("phase").and_then(leading_number) else { continue };
                 let phase = self.plan.phases.entry(number).or_default();
                 phase.name = cell("name").map(str::to_owned).or(phase.name.take());
                 phase.estimate = phase.estimate.or(cell("est cost").and_then(values::money));
-                let after = cell("dependencies").unwrap_or_default().split([',', ';']).filter_map(leading_number);
+                let after = cell("dependencies")
+                    .unwrap_or_default()
+                    .split([',', ';'])
+                    .filter_map(leading_number);
                 self.order.extend(after.map(|after| (number, after)));
             }
         }

@@ -27,7 +27,10 @@ pub(crate) struct HttpClient {
 impl HttpClient {
     pub(crate) fn new(url: &str, token: &str) -> Result<Self> {
         let address = url.parse::<Uri>()?.authority().context("a URL has a host")?.to_string();
-        let headers = HeaderMap::from_iter([(HOST, address.parse()?), (AUTHORIZATION, format!("Bearer {token}").parse()?)]);
+        let headers = HeaderMap::from_iter([
+            (HOST, address.parse()?),
+            (AUTHORIZATION, format!("Bearer {token}").parse()?),
+        ]);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self { runtime, address, headers, connection: Cell::new(None) })
     }
@@ -43,7 +46,9 @@ impl HttpClient {
             // A server closes a connection that has been idle.
             let is_idle = |error: &anyhow::Error| error.is::<hyper::Error>();
             let reply = match self.send(&mut connection, method.clone(), path, body.into()).await {
-                Err((error, body)) if is_idle(&error) => self.send(&mut connection, method, path, body).await,
+                Err((error, body)) if is_idle(&error) => {
+                    self.send(&mut connection, method, path, body).await
+                }
                 reply => reply,
             };
             self.connection.set(connection);
@@ -52,18 +57,30 @@ impl HttpClient {
     }
 
     /// Sends one request, on a new connection if there is none. An error gives the body back, and drops the connection.
-    async fn send(&self, kept: &mut Option<Connection>, method: Method, path: &str, body: Bytes) -> Result<(HeaderMap, Bytes), (anyhow::Error, Bytes)> {
+    async fn send(
+        &self,
+        kept: &mut Option<Connection>,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<(HeaderMap, Bytes), (anyhow::Error, Bytes)> {
         let exchange = async {
             let mut connection = match kept.take() {
                 Some(connection) => connection,
                 None => self.connect().await?,
             };
-            let mut request = Request::builder().method(method).uri(path).body(Full::new(body.clone()))?;
+            let mut request =
+                Request::builder().method(method).uri(path).body(Full::new(body.clone()))?;
             *request.headers_mut() = self.headers.clone();
             connection.ready().await?;
             let (head, reply) = connection.send_request(request).await?.into_parts();
             let reply = reply.collect().await?.to_bytes();
-            ensure!(head.status.is_success(), "{path} answered {}: {:.300}", head.status, String::from_utf8_lossy(&reply));
+            ensure!(
+                head.status.is_success(),
+                "{path} answered {}: {:.300}",
+                head.status,
+                String::from_utf8_lossy(&reply)
+            );
             *kept = Some(connection);
             Ok((head.headers, reply))
         };
@@ -88,11 +105,18 @@ pub(crate) struct HttpMcp {
 
 impl HttpMcp {
     pub(crate) fn start(url: &str, token: &str) -> Result<Self> {
-        let (mut client, path) = (HttpClient::new(url, token)?, url.parse::<Uri>()?.path().to_owned());
+        let (mut client, path) =
+            (HttpClient::new(url, token)?, url.parse::<Uri>()?.path().to_owned());
         client.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        client.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        client
+            .headers
+            .insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         let (headers, _) = client.once(Method::POST, &path, INITIALIZE.to_owned())?;
-        client.headers.extend(headers.get("mcp-session-id").map(|id| (http::HeaderName::from_static("mcp-session-id"), id.clone())));
+        client.headers.extend(
+            headers
+                .get("mcp-session-id")
+                .map(|id| (http::HeaderName::from_static("mcp-session-id"), id.clone())),
+        );
         client.headers.insert("mcp-protocol-version", HeaderValue::from_static("2025-06-18"));
         client.once(Method::POST, &path, INITIALIZED.to_owned())?;
         Ok(Self { client, path, calls: Cell::new(0) })
@@ -113,7 +137,10 @@ impl HttpMcp {
         let caller = |_| async {
             let mut connection = None;
             while start.elapsed() < spell {
-                let reply = self.client.send(&mut connection, Method::POST, &self.path, self.request(call).into()).await;
+                let reply = self
+                    .client
+                    .send(&mut connection, Method::POST, &self.path, self.request(call).into())
+                    .await;
                 call.check(&reply.map_err(|(error, _)| error)?.1)?;
             }
             anyhow::Ok(())

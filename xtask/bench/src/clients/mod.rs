@@ -20,19 +20,27 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) fn new(tool: &str, arguments: serde_json::Value, expected: &str) -> Self {
-        Self { params: serde_json::json!({ "name": tool, "arguments": arguments }).to_string(), expected: expected.to_owned() }
+        Self {
+            params: serde_json::json!({ "name": tool, "arguments": arguments }).to_string(),
+            expected: expected.to_owned(),
+        }
     }
 
     fn request(&self, id: u64) -> String {
-        format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"tools/call\",\"params\":{}}}\n", self.params)
+        format!(
+            "{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"tools/call\",\"params\":{}}}\n",
+            self.params
+        )
     }
 
     fn check(&self, reply: &[u8]) -> Result<()> {
         let find = |needle: &[u8]| memchr::memmem::find(reply, needle);
         // Searching for a long text is slower than comparing it where its start is found.
         let expected = self.expected.as_bytes();
-        let is_there = find(&expected[..expected.len().min(32)]).is_some_and(|start| reply[start..].starts_with(expected));
-        let is_right = is_there && find(br#""result""#).is_some() && find(br#""isError":true"#).is_none();
+        let is_there = find(&expected[..expected.len().min(32)])
+            .is_some_and(|start| reply[start..].starts_with(expected));
+        let is_right =
+            is_there && find(br#""result""#).is_some() && find(br#""isError":true"#).is_none();
         ensure!(is_right, "a wrong answer: {:.400}", String::from_utf8_lossy(reply));
         Ok(())
     }

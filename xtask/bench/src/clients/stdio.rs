@@ -19,8 +19,10 @@ pub(crate) struct StdioMcp {
 impl StdioMcp {
     /// Starts a server, and returns when it has answered `initialize`.
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (mut input, output) = server.stdin.take().zip(server.stdout.take()).context("both are piped")?;
+        let mut server =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (mut input, output) =
+            server.stdin.take().zip(server.stdout.take()).context("both are piped")?;
         let (mut output, mut reply) = (BufReader::new(output), Vec::new());
         input.write_all(format!("{INITIALIZE}\n").as_bytes())?;
         ensure!(output.read_until(b'\n', &mut reply)? > 0, "{command:?} gave no answer");
@@ -38,6 +40,7 @@ impl StdioMcp {
 
     /// The structured result of the last call.
     pub(crate) fn result(&self) -> Result<serde_json::Value> {
-        Ok(serde_json::from_slice::<serde_json::Value>(&self.reply)?["result"]["structuredContent"].take())
+        Ok(serde_json::from_slice::<serde_json::Value>(&self.reply)?["result"]["structuredContent"]
+            .take())
     }
 }

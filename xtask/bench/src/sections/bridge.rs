@@ -19,7 +19,10 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let peers = Relay::peers(bench, &sandbox)?;
     let (fastest, rate) = best_rate(&peers, bench.seed)?;
     let best = |bytes| {
-        let times = peers.iter().map(|peer| Ok((peer.latency(bytes, bench.seed)?, peer.name))).collect::<Result<Vec<_>>>()?;
+        let times = peers
+            .iter()
+            .map(|peer| Ok((peer.latency(bytes, bench.seed)?, peer.name)))
+            .collect::<Result<Vec<_>>>()?;
         times.into_iter().min().context("there are peers")
     };
     let times = SIZES.iter().map(|&(_, bytes)| best(bytes)).collect::<Result<Vec<_>>>()?;
@@ -31,11 +34,27 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let (ours, _laptop) = Relay::ours(home, entry, transport)?;
         let our_rate = Figure::PerSecond(ours.rate(bench.seed)?);
         for ((size, bytes), &(theirs, peer)) in SIZES.iter().zip(&times) {
-            report.compare(&format!("Bridged call, {way}, {size}"), ours.latency(*bytes, bench.seed)?, peer, theirs, target(2.0));
+            report.compare(
+                &format!("Bridged call, {way}, {size}"),
+                ours.latency(*bytes, bench.seed)?,
+                peer,
+                theirs,
+                target(2.0),
+            );
         }
-        report.compare(&format!("Bridged calls, {way}, 32 callers"), our_rate, fastest, Figure::PerSecond(rate), target(4.0));
+        report.compare(
+            &format!("Bridged calls, {way}, 32 callers"),
+            our_rate,
+            fastest,
+            Figure::PerSecond(rate),
+            target(4.0),
+        );
         if has_targets {
-            report.size("Tower and bridge, memory", peak_memory(home.pid().as_raw_pid())? + peak_memory(ours.process.0.id())?, 50_000_000);
+            report.size(
+                "Tower and bridge, memory",
+                peak_memory(home.pid().as_raw_pid())? + peak_memory(ours.process.0.id())?,
+                50_000_000,
+            );
         }
         anyhow::Ok(())
     };
@@ -45,7 +64,9 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         measure(way, &tower, &tower, transport)?;
     }
     let (postgres, redis) = (Postgres::start_with(""), Redis::start());
-    let [home, entry] = [(); 2].map(|()| Tower::start_with(&sandbox, &["--database", &postgres.url, "--redis", &redis.url]));
+    let [home, entry] = [(); 2].map(|()| {
+        Tower::start_with(&sandbox, &["--database", &postgres.url, "--redis", &redis.url])
+    });
     measure("across replicas", &home, &entry, "ws")?;
     idle_bridges(report)
 }
@@ -60,22 +81,40 @@ fn idle_bridges(report: &mut Report) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let connect = async |laptop: usize| {
         let (id, instance) = (uuid::Uuid::new_v4(), uuid::Uuid::new_v4());
-        let url = format!("ws://{}/api/bridge?bridgeId={id}&instance={instance}&epoch=1&upgrade=true", tower.address());
+        let url = format!(
+            "ws://{}/api/bridge?bridgeId={id}&instance={instance}&epoch=1&upgrade=true",
+            tower.address()
+        );
         let mut request = url.into_client_request()?;
-        request.headers_mut().insert("authorization", format!("Bearer {}", tokens[laptop % tokens.len()]).parse()?);
+        request
+            .headers_mut()
+            .insert("authorization", format!("Bearer {}", tokens[laptop % tokens.len()]).parse()?);
         let stream = tokio::net::TcpStream::connect(tower.address()).await?;
         let config = WebSocketConfig::default().read_buffer_size(1024);
-        let (mut socket, _) = tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await?;
+        let (mut socket, _) =
+            tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await?;
         let tool = |number| json!({ "serverId": "files", "name": format!("tool_{number}"), "description": "Does one thing to a file", "inputSchema": { "type": "object" } });
-        let (tools, connection): (Vec<_>, _) = ((0..10).map(tool).collect(), json!({ "bridgeId": id, "instance": instance, "epoch": 1 }));
+        let (tools, connection): (Vec<_>, _) = (
+            (0..10).map(tool).collect(),
+            json!({ "bridgeId": id, "instance": instance, "epoch": 1 }),
+        );
         let register = json!({ "type": "register", "name": format!("laptop{laptop}"), "connection": connection, "tools": tools });
         socket.send(register.to_string().into()).await?;
         anyhow::Ok(socket)
     };
-    let _sockets = runtime.block_on(futures::stream::iter(0..1_000).then(connect).collect::<Vec<_>>()).into_iter().collect::<Result<Vec<_>>>()?;
+    let _sockets = runtime
+        .block_on(futures::stream::iter(0..1_000).then(connect).collect::<Vec<_>>())
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
     for token in &tokens {
-        wait_for("the bridges to register", || (tower.get("/api/user/bridge", token)["data"]["toolCount"] == 100).then_some(()));
+        wait_for("the bridges to register", || {
+            (tower.get("/api/user/bridge", token)["data"]["toolCount"] == 100).then_some(())
+        });
     }
-    report.size("A tower with 1,000 idle bridges", resident_memory(tower.pid().as_raw_pid())?, 100_000_000);
+    report.size(
+        "A tower with 1,000 idle bridges",
+        resident_memory(tower.pid().as_raw_pid())?,
+        100_000_000,
+    );
     Ok(())
 }

@@ -27,10 +27,20 @@ fn this_program() -> Result<String> {
 }
 
 impl Relay {
-    fn start(name: &'static str, command: &mut Command, url: &str, token: &str, tool: &'static str) -> Result<Self> {
-        let process = Running(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    fn start(
+        name: &'static str,
+        command: &mut Command,
+        url: &str,
+        token: &str,
+        tool: &'static str,
+    ) -> Result<Self> {
+        let process = Running(
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?,
+        );
         let hello = Call::new(tool, json!({ "text": "hello" }), "hello");
-        let session = wait_for(name, || HttpMcp::start(url, token).ok().filter(|session| session.call(&hello).is_ok()));
+        let session = wait_for(name, || {
+            HttpMcp::start(url, token).ok().filter(|session| session.call(&hello).is_ok())
+        });
         Ok(Self { name, session, tool, process })
     }
 
@@ -40,20 +50,35 @@ impl Relay {
         laptop.run(&["bridge", "add", "echo", "--", &this_program()?, "echo"]).ok();
         let mut bridge = laptop.command(&["bridge", "start", "--transport", transport]);
         let url = format!("{}/api/mcp/admin/all/http", entry.url);
-        Ok((Self::start("ours", &mut bridge, &url, &entry.admin_token, "bridge--echo--echo")?, laptop))
+        Ok((
+            Self::start("ours", &mut bridge, &url, &entry.admin_token, "bridge--echo--echo")?,
+            laptop,
+        ))
     }
 
     /// The three peers, each at its fastest: one session, one child process and no logging.
     pub(super) fn peers(bench: &Bench, sandbox: &Sandbox) -> Result<Vec<Self>> {
         let echo = this_program()?;
         let mut gateway = bench.node(sandbox, ".bin/supergateway");
-        gateway.args(["--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--stdio", &format!("'{echo}' echo")]);
+        gateway.args([
+            "--outputTransport",
+            "streamableHttp",
+            "--stateful",
+            "--logLevel",
+            "none",
+            "--stdio",
+            &format!("'{echo}' echo"),
+        ]);
         let mut node_proxy = bench.node(sandbox, ".bin/mcp-proxy");
         node_proxy.args(["--host", "127.0.0.1", "--server", "stream", "--no-eventStore"]);
         let mut python_proxy = sandbox.program(bench.peers.join("venv/bin/mcp-proxy"));
         python_proxy.args(["--log-level", "ERROR"]);
         let child = ["--", &echo, "echo"];
-        let peers = [("supergateway", gateway, &[][..]), ("mcp-proxy (npm)", node_proxy, &child), ("mcp-proxy (PyPI)", python_proxy, &child)];
+        let peers = [
+            ("supergateway", gateway, &[][..]),
+            ("mcp-proxy (npm)", node_proxy, &child),
+            ("mcp-proxy (PyPI)", python_proxy, &child),
+        ];
         let start = |(name, mut command, child): (_, Command, &[&str])| {
             let port = free_port();
             command.args(["--port", &port.to_string()]).args(child);
@@ -83,11 +108,15 @@ impl Relay {
 
 /// The median of five one-second spells with 32 callers.
 pub(super) fn rate(session: &HttpMcp, call: &Call) -> Result<f64> {
-    (0..5).map(|_| session.rate(call, 32, Duration::from_secs(1))).collect::<Result<_>>().map(median)
+    (0..5)
+        .map(|_| session.rate(call, 32, Duration::from_secs(1)))
+        .collect::<Result<_>>()
+        .map(median)
 }
 
 /// The peer with the highest rate.
 pub(super) fn best_rate(peers: &[Relay], seed: u64) -> Result<(&'static str, f64)> {
-    let rates = peers.iter().map(|peer| Ok((peer.name, peer.rate(seed)?))).collect::<Result<Vec<_>>>()?;
+    let rates =
+        peers.iter().map(|peer| Ok((peer.name, peer.rate(seed)?))).collect::<Result<Vec<_>>>()?;
     rates.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).context("there are peers")
 }

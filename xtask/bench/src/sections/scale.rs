@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use autopilot_core::{
-    Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Money, NewProject, ProjectId, ProjectKey, Record, Stamp, Status, Store, Tokens, time,
+    Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Money, NewProject, ProjectId, ProjectKey,
+    Record, Stamp, Status, Store, Tokens, time,
 };
 use autopilot_store_mcp::{Endpoint, TowerOptions, TowerStore};
 use jiff::SignedDuration;
@@ -21,24 +22,48 @@ const USERS: usize = 5;
 const PROJECTS: usize = 4;
 
 /// `{}` stands for a project's id.
-const PATHS: [&str; 7] =
-    ["/api/projects", "/api/projects/{}/log", "/", "/projects/{}", "/costs", "/runs", "/dashboard/settings/bridge"];
+const PATHS: [&str; 7] = [
+    "/api/projects",
+    "/api/projects/{}/log",
+    "/",
+    "/projects/{}",
+    "/costs",
+    "/runs",
+    "/dashboard/settings/bridge",
+];
 
 pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let postgres = Postgres::start_with("");
     for database in ["SQLite", "PostgreSQL"] {
         let filled = |records: usize| {
-            let url = (database == "PostgreSQL").then(|| postgres.database(&format!("of{records}")));
-            Filled::new(&url.iter().flat_map(|url| ["--database", url]).collect::<Vec<_>>(), records, bench.seed)
+            let url =
+                (database == "PostgreSQL").then(|| postgres.database(&format!("of{records}")));
+            Filled::new(
+                &url.iter().flat_map(|url| ["--database", url]).collect::<Vec<_>>(),
+                records,
+                bench.seed,
+            )
         };
         let (small, large) = (filled(10_000)?, filled(1_000_000)?);
         let mut compare = |name: &str, read: &dyn Fn(&Filled) -> Result<()>| {
             let [few, many] = race(100, [&mut || read(&small), &mut || read(&large)])?;
-            report.compare(&format!("{name}, 1,000,000 records, {database}"), many, "ours, 10,000", few, Target::Within(2.0));
+            report.compare(
+                &format!("{name}, 1,000,000 records, {database}"),
+                many,
+                "ours, 10,000",
+                few,
+                Target::Within(2.0),
+            );
             anyhow::Ok(())
         };
-        let month = json!({ "since": time::now() - SignedDuration::from_hours(30 * 24), "by": "day" });
-        let tools = [("checkpoint_load", json!({}), "cursors"), ("activity_list", json!({}), "step"), ("cost_report", month, "rows"), ("project_status", json!({}), "tasks")];
+        let month =
+            json!({ "since": time::now() - SignedDuration::from_hours(30 * 24), "by": "day" });
+        let tools = [
+            ("checkpoint_load", json!({}), "cursors"),
+            ("activity_list", json!({}), "step"),
+            ("cost_report", month, "rows"),
+            ("project_status", json!({}), "tasks"),
+        ];
         for (tool, arguments, expected) in tools {
             compare(&format!("`{tool}`"), &|filled| {
                 let mut arguments = arguments.clone();
@@ -47,7 +72,9 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
             })?;
         }
         for path in PATHS {
-            compare(&format!("`GET {}`", path.replace("{}", "ID")), &|filled| filled.pages.get(&path.replace("{}", &filled.project.to_string())).map(drop))?;
+            compare(&format!("`GET {}`", path.replace("{}", "ID")), &|filled| {
+                filled.pages.get(&path.replace("{}", &filled.project.to_string())).map(drop)
+            })?;
         }
         if database == "SQLite" {
             report.size("A first visit to a project's page", large.first_visit()?, 200_000);
@@ -71,28 +98,49 @@ impl Filled {
         let mut random = StdRng::seed_from_u64(seed);
         let mut projects = Vec::new();
         for user in 0..USERS {
-            let headers = vec![("Authorization".to_owned(), format!("Bearer {}", tower.user(&format!("dev{user}"), "member")).into())];
+            let headers = vec![(
+                "Authorization".to_owned(),
+                format!("Bearer {}", tower.user(&format!("dev{user}"), "member")).into(),
+            )];
             let endpoint = Endpoint::Http { url: format!("{}/mcp", tower.url).parse()?, headers };
             let store = TowerStore::new(TowerOptions::new(endpoint, "the benchmark"))?;
             for name in (0..PROJECTS).map(|number| format!("app{number}")) {
-                let key = ProjectKey { path: format!("/code/{name}"), remote: Some(format!("example.com/team/{name}")) };
-                let project = runtime.block_on(store.project_register(&NewProject { key, name, description: None }))?;
+                let key = ProjectKey {
+                    path: format!("/code/{name}"),
+                    remote: Some(format!("example.com/team/{name}")),
+                };
+                let project = runtime.block_on(store.project_register(&NewProject {
+                    key,
+                    name,
+                    description: None,
+                }))?;
                 let batch = history(records / USERS / PROJECTS, &mut random)?;
-                ensure!(runtime.block_on(store.write_all(project, batch))?.iter().all(Result::is_ok), "a record was refused");
+                ensure!(
+                    runtime.block_on(store.write_all(project, batch))?.iter().all(Result::is_ok),
+                    "a record was refused"
+                );
                 projects.push(project);
             }
         }
         let session = HttpMcp::start(&format!("{}/mcp", tower.url), &tower.admin_token)?;
-        Ok(Self { session, pages: HttpClient::new(&tower.url, &tower.admin_token)?, project: projects[0], _tower: tower })
+        Ok(Self {
+            session,
+            pages: HttpClient::new(&tower.url, &tower.admin_token)?,
+            project: projects[0],
+            _tower: tower,
+        })
     }
 
     /// The bytes of a page and of all the files that it names.
     fn first_visit(&self) -> Result<u64> {
         let page = self.pages.get(&format!("/projects/{}", self.project))?;
         let html = String::from_utf8_lossy(&page);
-        let assets: std::collections::BTreeSet<_> = html.split('"').filter(|text| text.starts_with("/static/")).collect();
+        let assets: std::collections::BTreeSet<_> =
+            html.split('"').filter(|text| text.starts_with("/static/")).collect();
         ensure!(!assets.is_empty(), "the page names no files");
-        assets.into_iter().try_fold(page.len() as u64, |bytes, path| Ok(bytes + self.pages.get(path)?.len() as u64))
+        assets.into_iter().try_fold(page.len() as u64, |bytes, path| {
+            Ok(bytes + self.pages.get(path)?.len() as u64)
+        })
     }
 }
 
@@ -102,17 +150,34 @@ fn history(count: usize, random: &mut StdRng) -> Result<Vec<Record>> {
     let mut ages: Vec<_> = (0..count).map(|_| random.random_range(0..DAYS * 86_400)).collect();
     ages.sort_by(|a, b| b.cmp(a));
     let record = |(number, age): (usize, i64)| {
-        let stamp = Stamp { created_at: now - SignedDuration::from_secs(age), ..Stamp::now(Some("main".parse()?)) };
+        let stamp = Stamp {
+            created_at: now - SignedDuration::from_secs(age),
+            ..Stamp::now(Some("main".parse()?))
+        };
         let phase = format!("{:02}", 1 + (DAYS - 1 - age / 86_400) / 10);
-        let (task, message) = (format!("{phase}.{}", random.random_range(1..9)), format!("Finished step {number}"));
+        let (task, message) =
+            (format!("{phase}.{}", random.random_range(1..9)), format!("Finished step {number}"));
         Ok(match number % 50 {
-            0 => Record::Checkpoint(Checkpoint::new(stamp, json!({ "phase": phase, "task": task, "decisions": ["Use cursors"] }).try_into()?)),
-            1..=5 => Record::Entry(Entry { stamp, kind: EntryKind::Progress { phase, task, status: Status::Completed }, message }),
+            0 => Record::Checkpoint(Checkpoint::new(
+                stamp,
+                json!({ "phase": phase, "task": task, "decisions": ["Use cursors"] }).try_into()?,
+            )),
+            1..=5 => Record::Entry(Entry {
+                stamp,
+                kind: EntryKind::Progress { phase, task, status: Status::Completed },
+                message,
+            }),
             6..25 => Record::Entry(Entry { stamp, kind: EntryKind::Activity, message }),
             _ => Record::Cost(CostRecord {
                 stamp,
-                model: ["claude-sonnet-4-5", "claude-opus-4-5", "claude-haiku-4-5"][random.random_range(0..3)].parse()?,
-                tokens: Tokens { input_tokens: random.random_range(10..5_000), output_tokens: random.random_range(10..900), ..Tokens::default() },
+                model: ["claude-sonnet-4-5", "claude-opus-4-5", "claude-haiku-4-5"]
+                    [random.random_range(0..3)]
+                .parse()?,
+                tokens: Tokens {
+                    input_tokens: random.random_range(10..5_000),
+                    output_tokens: random.random_range(10..900),
+                    ..Tokens::default()
+                },
                 cost: Some(Money::from_micros(random.random_range(100..90_000))),
                 phase: Some(phase),
                 origin: CostOrigin::Captured,

@@ -20,24 +20,52 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let start = |command: &mut std::process::Command| {
         (0..21).map(|_| Ok(once(|| StdioMcp::start(command))?.0)).collect::<Result<_>>().map(median)
     };
-    report.compare("`autopilot mcp`, start to first reply", start(&mut mcp)?, PEER, start(&mut memory)?, Target::Better(40.0));
+    report.compare(
+        "`autopilot mcp`, start to first reply",
+        start(&mut mcp)?,
+        PEER,
+        start(&mut memory)?,
+        Target::Better(40.0),
+    );
 
     let host = project();
     let tower = Tower::start(&host);
-    let mut relayed = StdioMcp::start(&mut tower.client(&host, &tower.admin_token).command(&["mcp"]))?;
+    let mut relayed =
+        StdioMcp::start(&mut tower.client(&host, &tower.admin_token).command(&["mcp"]))?;
     let (mut ours, mut theirs) = (StdioMcp::start(&mut mcp)?, StdioMcp::start(&mut memory)?);
-    let activity = Call::new("activity_log", json!({ "message": "Chose cursors for paging" }), "id");
+    let activity =
+        Call::new("activity_log", json!({ "message": "Chose cursors for paging" }), "id");
     let mut entities = (0..).map(|number| {
         let entity = json!({ "name": format!("decision {number}"), "entityType": "decision", "observations": ["Chose cursors for paging"] });
         Call::new("create_entities", json!({ "entities": [entity] }), "cursors")
     });
     let [write, on_tower, peer] = race(
         500,
-        [&mut || ours.call(&activity), &mut || relayed.call(&activity), &mut || theirs.call(&entities.next().expect("they never end"))],
+        [&mut || ours.call(&activity), &mut || relayed.call(&activity), &mut || {
+            theirs.call(&entities.next().expect("they never end"))
+        }],
     )?;
-    report.compare("`autopilot mcp`, one durable write", write, "its `create_entities`, unsynced", peer, Target::Better(4.0));
-    report.compare("The same, through to a tower", on_tower, "its `create_entities`, unsynced", peer, Target::Better(2.0));
+    report.compare(
+        "`autopilot mcp`, one durable write",
+        write,
+        "its `create_entities`, unsynced",
+        peer,
+        Target::Better(4.0),
+    );
+    report.compare(
+        "The same, through to a tower",
+        on_tower,
+        "its `create_entities`, unsynced",
+        peer,
+        Target::Better(2.0),
+    );
     let [ours, theirs] = [ours.server.0.id(), theirs.server.0.id()].map(peak_memory);
-    report.compare("`autopilot mcp`, memory", Figure::Bytes(ours?), PEER, Figure::Bytes(theirs?), Target::Better(5.0));
+    report.compare(
+        "`autopilot mcp`, memory",
+        Figure::Bytes(ours?),
+        PEER,
+        Figure::Bytes(theirs?),
+        Target::Better(5.0),
+    );
     Ok(())
 }

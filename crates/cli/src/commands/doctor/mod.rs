@@ -17,7 +17,9 @@ use crate::error::{CliError, CliResult, Exit};
 use crate::output::style;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "It exits with the code of the first failure. Warnings don't count.\n\nExample:\n  autopilot doctor")]
+#[command(
+    after_help = "It exits with the code of the first failure. Warnings don't count.\n\nExample:\n  autopilot doctor"
+)]
 pub(crate) struct Args {}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -43,16 +45,34 @@ struct Checks(Vec<Check>);
 
 impl Checks {
     fn ok(&mut self, name: &'static str, detail: impl Display) {
-        self.0.push(Check { name, status: Verdict::Ok, detail: detail.to_string(), fix: None, exit: Exit::Done });
+        self.0.push(Check {
+            name,
+            status: Verdict::Ok,
+            detail: detail.to_string(),
+            fix: None,
+            exit: Exit::Done,
+        });
     }
 
     fn warn(&mut self, name: &'static str, detail: impl Display, fix: impl Display) {
-        self.0.push(Check { name, status: Verdict::Warning, detail: detail.to_string(), fix: Some(fix.to_string()), exit: Exit::Done });
+        self.0.push(Check {
+            name,
+            status: Verdict::Warning,
+            detail: detail.to_string(),
+            fix: Some(fix.to_string()),
+            exit: Exit::Done,
+        });
     }
 
     fn fail(&mut self, name: &'static str, error: impl Into<CliError>) {
         let CliError { exit, cause, hints, .. } = error.into();
-        self.0.push(Check { name, status: Verdict::Failed, detail: cause, fix: Some(hints.join("; ")), exit });
+        self.0.push(Check {
+            name,
+            status: Verdict::Failed,
+            detail: cause,
+            fix: Some(hints.join("; ")),
+            exit,
+        });
     }
 }
 
@@ -60,7 +80,8 @@ pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
     let mut checks = Checks::default();
     let detection = config(ctx, &mut checks);
     if let Some(detection) = &detection
-        && let Err(error) = backend::block_on(detection, Box::pin(back_end(ctx, detection, &mut checks)))
+        && let Err(error) =
+            backend::block_on(detection, Box::pin(back_end(ctx, detection, &mut checks)))
     {
         checks.fail("back end", error);
     }
@@ -85,13 +106,23 @@ pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
 }
 
 fn config(ctx: &Context, checks: &mut Checks) -> Option<Detection> {
-    let read = || ctx.prices().and_then(|_| Ok(autopilot_detect::detect(&ctx.env, &ctx.workspace, &ctx.flags())?));
+    let read = || {
+        ctx.prices()
+            .and_then(|_| Ok(autopilot_detect::detect(&ctx.env, &ctx.workspace, &ctx.flags())?))
+    };
     let detection = read().map_err(|error| checks.fail("config", error)).ok()?;
     match &detection.tower {
-        Some(tower) => checks.ok("config", format_args!("the tower at {}, from {}", tower.label, tower.source.place())),
-        None => checks.ok("config", format_args!("local files, in {}", ctx.workspace.state_dir().display())),
+        Some(tower) => checks.ok(
+            "config",
+            format_args!("the tower at {}, from {}", tower.label, tower.source.place()),
+        ),
+        None => checks
+            .ok("config", format_args!("local files, in {}", ctx.workspace.state_dir().display())),
     }
-    detection.warnings.iter().for_each(|warning| checks.warn("config", warning, "put the file right"));
+    detection
+        .warnings
+        .iter()
+        .for_each(|warning| checks.warn("config", warning, "put the file right"));
     Some(detection)
 }
 
@@ -107,7 +138,9 @@ async fn back_end(ctx: &Context, detection: &Detection, checks: &mut Checks) -> 
     }
     match backend.waiting().map(|waiting| waiting.sentences()) {
         Ok(waiting) if waiting.is_empty() => checks.ok("outbox", "nothing is waiting"),
-        Ok(waiting) => checks.warn("outbox", waiting.join(" "), "run `autopilot sync` when the tower is up"),
+        Ok(waiting) => {
+            checks.warn("outbox", waiting.join(" "), "run `autopilot sync` when the tower is up")
+        }
         Err(error) => checks.fail("outbox", error),
     }
     Ok(())

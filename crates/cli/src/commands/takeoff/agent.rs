@@ -47,10 +47,17 @@ impl Agent {
         let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         // A relative path was typed in the working folder, which may not be the root.
         let has_folder = Path::new(program).components().count() > 1;
-        let mut agent = Command::new(if has_folder { std::path::absolute(program)? } else { program.into() });
-        agent.args(args).current_dir(root).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
+        let mut agent =
+            Command::new(if has_folder { std::path::absolute(program)? } else { program.into() });
+        agent
+            .args(args)
+            .current_dir(root)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log.try_clone()?);
         let mut agent = in_own_group(agent).spawn()?;
-        let (mut stdin, mut stdout) = agent.stdin().take().zip(agent.stdout().take()).expect("both are piped");
+        let (mut stdin, mut stdout) =
+            agent.stdin().take().zip(agent.stdout().take()).expect("both are piped");
         // An agent is free not to read its prompt.
         std::thread::spawn(move || drop(stdin.write_all(prompt.as_bytes())));
         let (done, copied) = mpsc::channel();

@@ -8,8 +8,9 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use autopilot_core::{
-    Budget, BudgetLevel, BudgetReached, Checkpoint, CheckpointQuery, CostQuery, Entry, EntryKind, Execution, ExecutionStatus,
-    GroupBy, Lane, Plan, Prices, ProjectId, Record, Route, RouteId, RouteState, Schedule, Stamp, State, Totals, leading_number,
+    Budget, BudgetLevel, BudgetReached, Checkpoint, CheckpointQuery, CostQuery, Entry, EntryKind,
+    Execution, ExecutionStatus, GroupBy, Lane, Plan, Prices, ProjectId, Record, Route, RouteId,
+    RouteState, Schedule, Stamp, State, Totals, leading_number,
 };
 use signal_hook::consts::TERM_SIGNALS;
 
@@ -47,7 +48,12 @@ enum Question {
 
 impl Flight<'_> {
     /// Flies what is left of `schedule`, or runs the agent once if there is no plan, and adds a summary to `text`.
-    pub(super) async fn fly(&self, schedule: &mut Schedule<'_>, last: Option<Checkpoint>, text: &mut Text) -> CliResult {
+    pub(super) async fn fly(
+        &self,
+        schedule: &mut Schedule<'_>,
+        last: Option<Checkpoint>,
+        text: &mut Text,
+    ) -> CliResult {
         if !self.plan.routes.is_empty() {
             return self.fly_routes(schedule, last, text).await;
         }
@@ -55,11 +61,18 @@ impl Flight<'_> {
         self.fly_routes(&mut Schedule::new(&plan, &BTreeSet::new(), 0)?, last, text).await
     }
 
-    async fn fly_routes(&self, schedule: &mut Schedule<'_>, last: Option<Checkpoint>, text: &mut Text) -> CliResult {
-        let (budget, remembered) = self.args.limits.resolve(self.ctx, self.execution.id, last.as_ref())?;
+    async fn fly_routes(
+        &self,
+        schedule: &mut Schedule<'_>,
+        last: Option<Checkpoint>,
+        text: &mut Text,
+    ) -> CliResult {
+        let (budget, remembered) =
+            self.args.limits.resolve(self.ctx, self.execution.id, last.as_ref())?;
         let signalled = Arc::new(AtomicBool::new(false));
         for &signal in TERM_SIGNALS {
-            signal_hook::flag::register(signal, Arc::clone(&signalled)).map_err(|error| CliError::new(Exit::Failed, error))?;
+            signal_hook::flag::register(signal, Arc::clone(&signalled))
+                .map_err(|error| CliError::new(Exit::Failed, error))?;
         }
         let (events, inbox) = mpsc::channel();
         let had_work = schedule.first_undone().is_some();
@@ -104,20 +117,35 @@ impl Flight<'_> {
     /// The checkpoint that the route's agent has saved in its own lane.
     async fn checkpoint_of(&self, route: &Route) -> CliResult<Option<Checkpoint>> {
         let lane = Some(route.id.lane());
-        Ok(self.checkpoint_in(lane.clone()).await?.filter(|checkpoint| checkpoint.stamp.lane == lane))
+        Ok(self
+            .checkpoint_in(lane.clone())
+            .await?
+            .filter(|checkpoint| checkpoint.stamp.lane == lane))
     }
 
     async fn leg(&self, route: &Route) -> CliResult<Leg> {
-        let (shared, own) = (self.checkpoint_in(self.ctx.lane()?).await?, self.checkpoint_of(route).await?);
+        let (shared, own) =
+            (self.checkpoint_in(self.ctx.lane()?).await?, self.checkpoint_of(route).await?);
         let mut checkpoints: Vec<_> = shared.iter().chain(&own).collect();
         checkpoints.dedup();
         let planned = route.is_planned();
-        let start = self.args.task.as_deref().filter(|task| !planned || leading_number(task) == Some(route.id.phase));
+        let start = self
+            .args
+            .task
+            .as_deref()
+            .filter(|task| !planned || leading_number(task) == Some(route.id.phase));
         let prompt = waypoint::prompt(self.plan, route, start, &checkpoints)?;
         if planned {
             let (lane, phase) = (route.id.lane(), route.id.phase.to_string());
             let log = format!("{lane}.log");
-            return Ok(Leg { route: Some(route.id), phase, task: route.task(), lane: Some(lane), log, prompt });
+            return Ok(Leg {
+                route: Some(route.id),
+                phase,
+                task: route.task(),
+                lane: Some(lane),
+                log,
+                prompt,
+            });
         }
         let saved_phase = shared.as_ref().and_then(|last| Some(last.state.phase()?.into_owned()));
         Ok(Leg {
@@ -160,14 +188,23 @@ impl Airspace<'_, '_> {
     /// Checks the budget, then starts all that may start.
     async fn steer(&mut self) -> CliResult {
         self.add_up().await?;
-        if let Some(reached) = self.budget.check(&self.spent).filter(|reached| Some(reached.level) > self.announced) {
+        if let Some(reached) =
+            self.budget.check(&self.spent).filter(|reached| Some(reached.level) > self.announced)
+        {
             self.on_budget(reached).await?;
         }
-        while let Some(route) = self.schedule.next(self.flight.args.jobs.get()).filter(|_| self.halt.is_none() && !self.asking) {
+        while let Some(route) = self
+            .schedule
+            .next(self.flight.args.jobs.get())
+            .filter(|_| self.halt.is_none() && !self.asking)
+        {
             if route.autonomous || self.flight.args.yes {
                 self.launch(route).await?;
             } else {
-                self.ask(Question::MayFly(route.id), format!("{} is not autonomous. Fly it now?", route.task()));
+                self.ask(
+                    Question::MayFly(route.id),
+                    format!("{} is not autonomous. Fly it now?", route.task()),
+                );
             }
         }
         Ok(())
@@ -178,8 +215,21 @@ impl Airspace<'_, '_> {
         let query = CostQuery { by: GroupBy::Lane, ..CostQuery::of_flight(project, &execution) };
         let report = backend.store.cost_report(&query).await?.priced(&self.prices);
         for (&id, flying) in &self.pilots {
-            let of_lane = || report.rows.iter().find(|row| row.key == id.lane().as_str()).map(|row| row.totals.cost);
-            self.live.cost(id, if flying.leg.route.is_some() { of_lane().unwrap_or_default() } else { report.total.cost });
+            let of_lane = || {
+                report
+                    .rows
+                    .iter()
+                    .find(|row| row.key == id.lane().as_str())
+                    .map(|row| row.totals.cost)
+            };
+            self.live.cost(
+                id,
+                if flying.leg.route.is_some() {
+                    of_lane().unwrap_or_default()
+                } else {
+                    report.total.cost
+                },
+            );
         }
         self.spent = report.total;
         Ok(())
@@ -194,10 +244,16 @@ impl Airspace<'_, '_> {
         match reached.level {
             BudgetLevel::Stop => self.stop_at(&reached),
             BudgetLevel::Alert if self.remembered.has_confirmed(&reached) => return Ok(()),
-            BudgetLevel::Alert => self.ask(Question::MayPass(reached), format!("{message}. Go on?")),
+            BudgetLevel::Alert => {
+                self.ask(Question::MayPass(reached), format!("{message}. Go on?"))
+            }
             BudgetLevel::Warning => self.live.warn(reached),
         }
-        let entry = Entry { stamp: Stamp::now(self.flight.ctx.lane()?), kind: EntryKind::Activity, message };
+        let entry = Entry {
+            stamp: Stamp::now(self.flight.ctx.lane()?),
+            kind: EntryKind::Activity,
+            message,
+        };
         self.flight.backend.write(Record::Entry(entry)).await.map(drop)
     }
 
@@ -217,13 +273,17 @@ impl Airspace<'_, '_> {
         self.asking = true;
         self.live.show(false);
         let (out, events) = (self.flight.ctx.out, self.events.clone());
-        std::thread::spawn(move || events.send(Event::Answered(question, out.confirm(words))).is_ok());
+        std::thread::spawn(move || {
+            events.send(Event::Answered(question, out.confirm(words))).is_ok()
+        });
     }
 
     async fn launch(&mut self, route: &Route) -> CliResult {
         let Flight { ctx, backend, args, .. } = *self.flight;
         let (leg, id, events) = (self.flight.leg(route).await?, route.id, self.events.clone());
-        let orders = leg.launch(ctx, &backend.detection, &args.agent, move |landing| drop(events.send(Event::Landed(id, landing))))?;
+        let orders = leg.launch(ctx, &backend.detection, &args.agent, move |landing| {
+            drop(events.send(Event::Landed(id, landing)))
+        })?;
         self.schedule.set(id, RouteState::Flying);
         self.live.started(route, &leg.task);
         self.pilots.insert(id, Flying { leg, orders: Some(orders) });
@@ -257,7 +317,11 @@ impl Airspace<'_, '_> {
         let added_up = self.add_up().await;
         if let Some(Flying { leg, .. }) = self.pilots.remove(&id) {
             let failed = landing.state == RouteState::Failed;
-            let detail = if failed { format!("{}; see .autopilot/logs/{}", landing.message, leg.log) } else { String::new() };
+            let detail = if failed {
+                format!("{}; see .autopilot/logs/{}", landing.message, leg.log)
+            } else {
+                String::new()
+            };
             self.live.ended(id, &leg.task, landing.state, &detail);
         }
         added_up?;
@@ -267,28 +331,54 @@ impl Airspace<'_, '_> {
 
     async fn save(&self, of_routes: &[State], hold: bool) -> CliResult {
         let Flight { ctx, backend, .. } = *self.flight;
-        let last = self.flight.checkpoint_in(ctx.lane()?).await?.map(|last| last.state).unwrap_or_default();
+        let last = self
+            .flight
+            .checkpoint_in(ctx.lane()?)
+            .await?
+            .map(|last| last.state)
+            .unwrap_or_default();
         let state = waypoint::state(&last, of_routes, self.schedule, &self.remembered)?;
-        let checkpoint = Checkpoint { commit: ctx.workspace.commit(), hold, ..Checkpoint::new(Stamp::now(ctx.lane()?), state) };
+        let checkpoint = Checkpoint {
+            commit: ctx.workspace.commit(),
+            hold,
+            ..Checkpoint::new(Stamp::now(ctx.lane()?), state)
+        };
         backend.write(Record::Checkpoint(checkpoint)).await.map(drop)
     }
 
     /// Sums up, and either ends the flight or leaves a holding pattern.
     async fn land(mut self, text: &mut Text) -> CliResult {
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        self.schedule.routes().for_each(|(_, state)| *counts.entry(state.to_string()).or_default() += 1);
-        let counts: Vec<_> = counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
-        text.line(format_args!("\n{}. This flight has cost {}.", counts.join(", "), self.spent.cost.rounded()));
+        self.schedule
+            .routes()
+            .for_each(|(_, state)| *counts.entry(state.to_string()).or_default() += 1);
+        let counts: Vec<_> =
+            counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
+        text.line(format_args!(
+            "\n{}. This flight has cost {}.",
+            counts.join(", "),
+            self.spent.cost.rounded()
+        ));
         for unpriced in &self.spent.unpriced {
             text.line(format_args!("That leaves out {}, which is unpriced: its tokens count against the token limit only.", unpriced.model));
         }
         let unfinished = || CliError::new(Exit::Failed, "not every route was completed");
-        let Some(error) = self.halt.take().or_else(|| self.schedule.first_undone().map(|_| unfinished())) else {
-            return Ok(self.flight.backend.store.execution_finish(self.flight.execution.id, ExecutionStatus::Completed).await?);
+        let Some(error) =
+            self.halt.take().or_else(|| self.schedule.first_undone().map(|_| unfinished()))
+        else {
+            return Ok(self
+                .flight
+                .backend
+                .store
+                .execution_finish(self.flight.execution.id, ExecutionStatus::Completed)
+                .await?);
         };
         Err(match self.save(&[], true).await {
             Ok(()) => error.hint("a checkpoint is saved, and the next takeoff goes on from it"),
-            Err(unsaved) => error.hint(format!("no checkpoint could be saved ({}), but finished routes are logged", unsaved.cause)),
+            Err(unsaved) => error.hint(format!(
+                "no checkpoint could be saved ({}), but finished routes are logged",
+                unsaved.cause
+            )),
         })
     }
 }

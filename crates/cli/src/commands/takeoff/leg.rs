@@ -44,22 +44,32 @@ impl Leg {
     ) -> CliResult<ChildStdin> {
         let start = || {
             let mut pilot = Command::new(std::env::current_exe()?);
-            pilot.args(["takeoff", "--pilot", "--queue", "--"]).args(agent).stdin(Stdio::piped()).stdout(Stdio::piped());
+            pilot
+                .args(["takeoff", "--pilot", "--queue", "--"])
+                .args(agent)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped());
             pilot.envs(self.variables(ctx, detection));
             let mut pilot = in_own_group(pilot).spawn()?;
-            let (mut orders, mut answer) = pilot.stdin().take().zip(pilot.stdout().take()).expect("both are piped");
+            let (mut orders, mut answer) =
+                pilot.stdin().take().zip(pilot.stdout().take()).expect("both are piped");
             std::thread::spawn(move || {
                 let mut json = String::new();
                 let ended = answer.read_to_string(&mut json).and_then(|_| pilot.wait());
                 landed(serde_json::from_str(&json).unwrap_or_else(|_| Landing {
                     state: RouteState::Failed,
-                    message: format!("its pilot process ended early ({})", ended.map_or_else(|error| error.to_string(), |status| status.to_string())),
+                    message: format!(
+                        "its pilot process ended early ({})",
+                        ended.map_or_else(|error| error.to_string(), |status| status.to_string())
+                    ),
                 }));
             });
             orders.write_all((serde_json::to_string(self)? + "\n").as_bytes())?;
             Ok(orders)
         };
-        start().map_err(|error: std::io::Error| CliError::new(Exit::Failed, format!("can't start {}: {error}", self.task)))
+        start().map_err(|error: std::io::Error| {
+            CliError::new(Exit::Failed, format!("can't start {}: {error}", self.task))
+        })
     }
 
     /// What tells the agent where it is, and gives its own `autopilot` calls our back end.
@@ -70,7 +80,10 @@ impl Leg {
             ("AUTOPILOT_PLAN", self.route.map(|route| route.plan.to_string())),
             ("AUTOPILOT_LANE", self.lane.as_ref().map(Lane::to_string)),
             ("AUTOPILOT_LOCAL", detection.forced.then(|| "1".to_owned())),
-            ("AUTOPILOT_URL", ctx.global.tower.as_ref().filter(|_| by_flag).map(ToString::to_string)),
+            (
+                "AUTOPILOT_URL",
+                ctx.global.tower.as_ref().filter(|_| by_flag).map(ToString::to_string),
+            ),
         ];
         variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
@@ -92,5 +105,7 @@ pub(super) fn lock(ctx: &Context, name: &str, waiting: impl FnOnce()) -> CliResu
 
 /// Waits until no other takeoff is flying this folder's plan. Nobody else can while the result is kept.
 pub(super) fn wait_for_other_takeoffs(ctx: &Context) -> CliResult<File> {
-    lock(ctx, "takeoff.lock", || ctx.out.notice("Another takeoff is flying this plan. Waiting for it to end."))
+    lock(ctx, "takeoff.lock", || {
+        ctx.out.notice("Another takeoff is flying this plan. Waiting for it to end.")
+    })
 }

@@ -65,17 +65,30 @@ impl Remembered {
 
 impl Args {
     /// Each limit is the flag's, else this flight's earlier flag's, else the configured one, else the default.
-    pub(super) fn resolve(&self, ctx: &Context, flight: ExecutionId, last: Option<&Checkpoint>) -> CliResult<(Budget, Remembered)> {
-        let earlier = last.and_then(|last| Remembered::deserialize(last.state.fields().get(STATE_KEY)?).ok());
+    pub(super) fn resolve(
+        &self,
+        ctx: &Context,
+        flight: ExecutionId,
+        last: Option<&Checkpoint>,
+    ) -> CliResult<(Budget, Remembered)> {
+        let earlier =
+            last.and_then(|last| Remembered::deserialize(last.state.fields().get(STATE_KEY)?).ok());
         let earlier = earlier.filter(|earlier| earlier.flight == flight);
-        let &Self { warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens, .. } = self;
-        let flags = Budget { warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens };
+        let &Self {
+            warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens, ..
+        } = self;
+        let flags =
+            Budget { warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens };
         let remembered = Remembered {
             flight,
             limits: flags.or(earlier.as_ref().map(|earlier| earlier.limits).unwrap_or_default()),
             confirmed: earlier.and_then(|earlier| earlier.confirmed).filter(|_| !self.reset_alerts),
         };
-        let budget = remembered.limits.or(ctx.budget()?).or(autopilot_detect::plugin_budget(&ctx.env)?).or(Budget::DEFAULT);
+        let budget = remembered
+            .limits
+            .or(ctx.budget()?)
+            .or(autopilot_detect::plugin_budget(&ctx.env)?)
+            .or(Budget::DEFAULT);
         Ok((if self.no_cost_limit { Budget::default() } else { budget }, remembered))
     }
 }

@@ -12,7 +12,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
-use autopilot_core::{Execution, ExecutionStatus, Plan, ProjectId, ProjectStatus, RouteState, Schedule, leading_number};
+use autopilot_core::{
+    Execution, ExecutionStatus, Plan, ProjectId, ProjectStatus, RouteState, Schedule,
+    leading_number,
+};
 use serde_json::json;
 
 use crate::backend::{self, Backend};
@@ -21,12 +24,14 @@ use crate::error::{CliError, CliResult, Exit};
 use crate::output::Text;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Each route in .autopilot/phases is one run of AGENT, with its prompt on stdin. With no plan, AGENT runs
+#[command(
+    after_help = "Each route in .autopilot/phases is one run of AGENT, with its prompt on stdin. With no plan, AGENT runs
 once. With no AGENT, this opens a flight and shows what is next.
 
 Example:
   autopilot takeoff --dry-run
-  autopilot takeoff --max-cost 20 --jobs 3 -- claude -p --output-format json")]
+  autopilot takeoff --max-cost 20 --jobs 3 -- claude -p --output-format json"
+)]
 pub(crate) struct Args {
     /// Start at this phase, and take those before it as done
     #[arg(long)]
@@ -64,34 +69,49 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
         let from = first_phase(&args, &plan)?;
         let schedule = |finished: &BTreeSet<_>| {
-            Schedule::new(&plan, finished, from)
-                .map_err(|invalid| CliError::new(Exit::Failed, invalid).hint("correct the plan, and check it with `--dry-run`"))
+            Schedule::new(&plan, finished, from).map_err(|invalid| {
+                CliError::new(Exit::Failed, invalid)
+                    .hint("correct the plan, and check it with `--dry-run`")
+            })
         };
         schedule(&BTreeSet::new())?;
         let flies = !args.dry_run && !args.agent.is_empty();
-        let _sole_takeoff = (flies && !plan.routes.is_empty()).then(|| leg::wait_for_other_takeoffs(ctx)).transpose()?;
+        let _sole_takeoff = (flies && !plan.routes.is_empty())
+            .then(|| leg::wait_for_other_takeoffs(ctx))
+            .transpose()?;
 
-        let project = if args.dry_run { backend.project().await? } else { Some(backend.registered().await?) };
+        let project =
+            if args.dry_run { backend.project().await? } else { Some(backend.registered().await?) };
         let status = match project {
             Some(project) => backend.store.project_status(project, ctx.lane()?.as_ref()).await?,
             None => ProjectStatus::default(),
         };
         let mut schedule = schedule(&plan.finished(&status.tasks))?;
         let execution = match project.filter(|_| !args.dry_run) {
-            Some(project) => Some(open_flight(backend, project, status.execution.filter(|_| args.new_flight)).await?),
+            Some(project) => Some(
+                open_flight(backend, project, status.execution.filter(|_| args.new_flight)).await?,
+            ),
             None => None,
         };
-        let mut text = backend.banner(ctx, "TAKEOFF", "Execute flight plan with wave-based parallelization");
+        let mut text =
+            backend.banner(ctx, "TAKEOFF", "Execute flight plan with wave-based parallelization");
         view::waves(&schedule, &mut text);
 
         let outcome = match project.zip(execution).filter(|_| flies) {
             Some((project, execution)) => {
                 ctx.out.text(&std::mem::take(&mut text))?;
-                let flight = flight::Flight { ctx, backend, args: &args, plan: &plan, project, execution };
+                let flight =
+                    flight::Flight { ctx, backend, args: &args, plan: &plan, project, execution };
                 flight.fly(&mut schedule, status.checkpoint, &mut text).await
             }
             None => {
-                view::what_is_next(&args, &schedule, status.checkpoint.as_ref(), &backend.viewer(ctx)?, &mut text);
+                view::what_is_next(
+                    &args,
+                    &schedule,
+                    status.checkpoint.as_ref(),
+                    &backend.viewer(ctx)?,
+                    &mut text,
+                );
                 Ok(())
             }
         };
@@ -103,23 +123,35 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 
 /// The number of the phase to start at.
 fn first_phase(args: &Args, plan: &Plan) -> CliResult<u32> {
-    let Some(name) = args.phase.as_ref().or(args.task.as_ref()).filter(|_| !plan.routes.is_empty()) else { return Ok(0) };
+    let Some(name) = args.phase.as_ref().or(args.task.as_ref()).filter(|_| !plan.routes.is_empty())
+    else {
+        return Ok(0);
+    };
     leading_number(name).filter(|number| plan.phases.contains_key(number)).ok_or_else(|| {
-        CliError::new(Exit::Usage, format!("the plan has no phase for `{name}`")).hint("`autopilot takeoff --dry-run` lists its routes")
+        CliError::new(Exit::Usage, format!("the plan has no phase for `{name}`"))
+            .hint("`autopilot takeoff --dry-run` lists its routes")
     })
 }
 
-async fn open_flight(backend: &Backend, project: ProjectId, abandon: Option<Execution>) -> CliResult<Execution> {
+async fn open_flight(
+    backend: &Backend,
+    project: ProjectId,
+    abandon: Option<Execution>,
+) -> CliResult<Execution> {
     if let Some(old) = abandon {
         backend.store.execution_finish(old.id, ExecutionStatus::Cancelled).await?;
     }
     Ok(backend.store.execution_start(project).await?)
 }
 
-fn report(ctx: &Context, backend: &Backend, schedule: &Schedule<'_>, execution: Option<Execution>, text: Text) -> CliResult {
-    let route = |(route, state): (&autopilot_core::Route, RouteState)| {
-        json!({ "phase": route.id.phase, "plan": route.id.plan, "name": route.name, "status": state })
-    };
+fn report(
+    ctx: &Context,
+    backend: &Backend,
+    schedule: &Schedule<'_>,
+    execution: Option<Execution>,
+    text: Text,
+) -> CliResult {
+    let route = |(route, state): (&autopilot_core::Route, RouteState)| json!({ "phase": route.id.phase, "plan": route.id.plan, "name": route.name, "status": state });
     let result = json!({
         "source": backend.source(),
         "waves": schedule.waves(),

@@ -26,7 +26,8 @@ const CAPTURE_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) fn run(ctx: &Context, command: &[OsString]) -> CliResult {
     let orders = io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default();
-    let leg: Leg = serde_json::from_str(&orders).map_err(|_| CliError::new(Exit::Usage, "`--pilot` is for `takeoff` alone"))?;
+    let leg: Leg = serde_json::from_str(&orders)
+        .map_err(|_| CliError::new(Exit::Usage, "`--pilot` is for `takeoff` alone"))?;
     let recalled = Arc::new(OnceLock::new());
     std::thread::spawn({
         let recalled = Arc::clone(&recalled);
@@ -49,7 +50,10 @@ impl Pilot<'_> {
         // The pilot of a killed takeoff may still be ending this very route, or may just have finished it.
         let _sole_pilot = lock(self.ctx, &self.leg.log, || ())?;
         if self.leg.route.is_some() && self.is_finished(backend).await? {
-            return Ok(Landing { state: RouteState::Completed, message: "flown by an earlier takeoff".into() });
+            return Ok(Landing {
+                state: RouteState::Completed,
+                message: "flown by an earlier takeoff".into(),
+            });
         }
         self.record(backend, Status::InProgress, "started").await?;
         let landing = self.watch(backend, command).await?;
@@ -69,8 +73,12 @@ impl Pilot<'_> {
 
     async fn watch(&self, backend: &Backend, command: &[OsString]) -> CliResult<Landing> {
         let failed = |error: io::Error| {
-            let program = command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-            Landing { state: RouteState::Failed, message: format!("can't run `{program}`: {error}") }
+            let program =
+                command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
+            Landing {
+                state: RouteState::Failed,
+                message: format!("can't run `{program}`: {error}"),
+            }
         };
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
         let run = Arc::new(Mutex::new(Headless::new(&words, self.ctx.prices()?)));
@@ -78,12 +86,22 @@ impl Pilot<'_> {
             let run = Arc::clone(&run);
             move |piece: &[u8]| run.lock().unwrap_or_else(PoisonError::into_inner).feed(piece)
         };
-        let (_, log) = autopilot_store_local::plan::open_log(self.ctx.workspace.root(), &self.leg.log)?;
-        let mut agent = match Agent::start(command, self.ctx.workspace.root(), self.leg.prompt.clone(), log, output) {
+        let (_, log) =
+            autopilot_store_local::plan::open_log(self.ctx.workspace.root(), &self.leg.log)?;
+        let mut agent = match Agent::start(
+            command,
+            self.ctx.workspace.root(),
+            self.leg.prompt.clone(),
+            log,
+            output,
+        ) {
             Ok(agent) => agent,
             Err(error) => return Ok(failed(error)),
         };
-        let tags = Tags { lane: self.leg.lane.clone(), phase: Some(self.leg.phase.clone()).filter(|phase| !phase.is_empty()) };
+        let tags = Tags {
+            lane: self.leg.lane.clone(),
+            phase: Some(self.leg.phase.clone()).filter(|phase| !phase.is_empty()),
+        };
         let mut captured = Instant::now();
         let ended = loop {
             match agent.ended() {
@@ -97,27 +115,45 @@ impl Pilot<'_> {
             }
         };
         if let Err(error) = agent.finish() {
-            self.ctx.out.warn(format_args!("part of the agent's output is missing from {}: {error}", self.leg.log));
+            self.ctx.out.warn(format_args!(
+                "part of the agent's output is missing from {}: {error}",
+                self.leg.log
+            ));
         }
         run.lock().unwrap_or_else(PoisonError::into_inner).finish();
         // The agent's work is done either way, and must not be done again.
         if let Err(error) = capture::headless(self.ctx, backend, &run, &tags).await {
-            self.ctx.out.warn(format_args!("the usage of {} was not stored: {}", self.leg.task, error.cause));
+            self.ctx.out.warn(format_args!(
+                "the usage of {} was not stored: {}",
+                self.leg.task, error.cause
+            ));
         }
-        let failure = run.lock().unwrap_or_else(PoisonError::into_inner).failure().map(str::to_owned);
+        let failure =
+            run.lock().unwrap_or_else(PoisonError::into_inner).failure().map(str::to_owned);
         let (state, message) = match (ended, failure) {
             (Err(error), _) => return Ok(failed(error)),
             (Ok(None), _) => (RouteState::Interrupted, "interrupted".to_owned()),
-            (Ok(Some(_)), Some(reason)) => (RouteState::Failed, format!("the agent reported an error: {reason}")),
-            (Ok(Some(status)), None) if status.success() => (RouteState::Completed, "completed".to_owned()),
-            (Ok(Some(status)), None) => (RouteState::Failed, format!("the agent failed ({status})")),
+            (Ok(Some(_)), Some(reason)) => {
+                (RouteState::Failed, format!("the agent reported an error: {reason}"))
+            }
+            (Ok(Some(status)), None) if status.success() => {
+                (RouteState::Completed, "completed".to_owned())
+            }
+            (Ok(Some(status)), None) => {
+                (RouteState::Failed, format!("the agent failed ({status})"))
+            }
         };
         Ok(Landing { state, message })
     }
 
     async fn record(&self, backend: &Backend, status: Status, message: &str) -> CliResult {
-        let kind = EntryKind::Progress { phase: self.leg.phase.clone(), task: self.leg.task.clone(), status };
-        let entry = Entry { stamp: Stamp::now(self.ctx.lane()?), kind, message: message.to_owned() };
+        let kind = EntryKind::Progress {
+            phase: self.leg.phase.clone(),
+            task: self.leg.task.clone(),
+            status,
+        };
+        let entry =
+            Entry { stamp: Stamp::now(self.ctx.lane()?), kind, message: message.to_owned() };
         backend.write(Record::Entry(entry)).await.map(drop)
     }
 }

@@ -16,21 +16,40 @@ pub(super) fn waves(schedule: &Schedule<'_>, text: &mut Text) {
         text.line("No flight plan in .autopilot/phases");
         return;
     }
-    let columns = [("Wave", Align::Right), ("Route", Align::Left), ("Name", Align::Left), ("Estimate", Align::Right), ("Status", Align::Left)];
+    let columns = [
+        ("Wave", Align::Right),
+        ("Route", Align::Left),
+        ("Name", Align::Left),
+        ("Estimate", Align::Right),
+        ("Status", Align::Left),
+    ];
     let mut table = Table::new(&columns);
     for (number, wave) in (1..).zip(schedule.waves()) {
         for (route, state) in wave.iter().map(|id| schedule.route(*id)) {
             let estimate = route.estimate.map(|estimate| estimate.to_string()).unwrap_or_default();
             let asks = if route.autonomous || state.is_done() { "" } else { ", asks first" };
-            table.row([format!("{number}"), route.id.to_string(), route.name.clone(), estimate, format!("{state}{asks}")]);
+            table.row([
+                format!("{number}"),
+                route.id.to_string(),
+                route.name.clone(),
+                estimate,
+                format!("{state}{asks}"),
+            ]);
         }
     }
     table.render(text);
     text.line("");
 }
 
-pub(super) fn what_is_next(args: &Args, schedule: &Schedule<'_>, last: Option<&Checkpoint>, viewer: &checkpoint::Viewer, text: &mut Text) {
-    let given = [("Phase", &args.phase), ("Task", &args.task)].map(|(label, name)| name.as_ref().map(|name| format!("{label} {name}")));
+pub(super) fn what_is_next(
+    args: &Args,
+    schedule: &Schedule<'_>,
+    last: Option<&Checkpoint>,
+    viewer: &checkpoint::Viewer,
+    text: &mut Text,
+) {
+    let given = [("Phase", &args.phase), ("Task", &args.task)]
+        .map(|(label, name)| name.as_ref().map(|name| format!("{label} {name}")));
     let given: Vec<_> = given.into_iter().flatten().collect();
     match schedule.first_undone() {
         Some(route) => text.line(format_args!("Next: {}", route.task())),
@@ -62,12 +81,21 @@ impl Live {
     /// Draws the moving lines, or takes them away while the user is asked something.
     pub(super) fn show(&self, shown: bool) {
         drop(self.screen.clear());
-        self.screen.set_draw_target(if shown && self.on_terminal { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::hidden() });
+        self.screen.set_draw_target(if shown && self.on_terminal {
+            ProgressDrawTarget::stdout()
+        } else {
+            ProgressDrawTarget::hidden()
+        });
     }
 
     pub(super) fn started(&mut self, route: &Route, label: &str) {
-        let style = ProgressStyle::with_template("{spinner:.cyan} {prefix}  {elapsed:>4}  {msg}").expect("the template is valid");
-        let line = self.screen.add(ProgressBar::new_spinner().with_style(style).with_prefix(printable(&shorten(label, 60)).into_owned()));
+        let style = ProgressStyle::with_template("{spinner:.cyan} {prefix}  {elapsed:>4}  {msg}")
+            .expect("the template is valid");
+        let line = self.screen.add(
+            ProgressBar::new_spinner()
+                .with_style(style)
+                .with_prefix(printable(&shorten(label, 60)).into_owned()),
+        );
         line.enable_steady_tick(Duration::from_millis(120));
         self.routes.insert(route.id, line);
         if !self.on_terminal {
@@ -90,7 +118,11 @@ impl Live {
             _ => style::WARN,
         };
         let line = format!("  {label}{}  {detail}", measures.unwrap_or_default());
-        self.print(Text::default().styled(colour, format!("{:<11}", state.to_string())).line(line.trim_end()));
+        self.print(
+            Text::default()
+                .styled(colour, format!("{:<11}", state.to_string()))
+                .line(line.trim_end()),
+        );
     }
 
     pub(super) fn warn(&self, warning: impl std::fmt::Display) {
