@@ -7,6 +7,9 @@ use super::{Statement, Value};
 /// Rows in one statement. Past this, a longer statement saves nothing.
 const CHUNK: usize = 32;
 
+/// So few keys are looked up sooner one by one than a chunk is prepared.
+const FEW: usize = 3;
+
 /// A statement with a list of rows of `WIDTH` values, such as `VALUES {}` or `IN ({})`.
 ///
 /// It has two texts, for one row and for a chunk, so that both stay prepared.
@@ -45,5 +48,16 @@ impl<const WIDTH: usize> Bulk<WIDTH> {
             format!("({})", params.join(","))
         };
         self.template.replace("{}", &(0..rows).map(row).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Bulk<1> {
+    /// The queries that look `keys` up. The last is filled with repeats, which `IN` ignores.
+    pub(super) fn lookups(&'static self, keys: impl Iterator<Item = Value>) -> Vec<Statement> {
+        let mut keys: Vec<_> = keys.map(|key| [key]).collect();
+        if let Some(last) = keys.last().filter(|_| keys.len() % CHUNK > FEW) {
+            keys.resize(keys.len().next_multiple_of(CHUNK), last.clone());
+        }
+        self.statements(keys.into_iter()).collect()
     }
 }

@@ -112,8 +112,8 @@ impl SqlStore {
         wanted: BTreeSet<RecordId>,
         catalog: &mut Catalog,
     ) -> StoreResult<Vec<Cost>> {
-        let keys = wanted.iter().map(|id| [id.as_bytes().as_slice().to_value()]);
-        let queries = BY_ID.statements(keys).collect();
+        let keys = wanted.iter().map(|id| id.as_bytes().as_slice().to_value());
+        let queries = BY_ID.lookups(keys);
         let mut costs = Vec::new();
         for row in self.gather(queries).await? {
             let (series, at, amounts) = (row.get(1)?, row.get(2)?, Amounts::from_row(&row)?);

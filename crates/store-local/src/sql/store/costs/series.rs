@@ -85,7 +85,7 @@ impl Catalog {
         mut ids: BTreeSet<i64>,
     ) -> StoreResult<()> {
         ids.retain(|id| !self.0.contains_key(id));
-        let queries = BY_ID.statements(ids.into_iter().map(|id| [id.to_value()])).collect();
+        let queries = BY_ID.lookups(ids.into_iter().map(Value::Integer));
         for row in store.gather(queries).await? {
             let series = Series {
                 project: row.get(1)?,
