@@ -72,6 +72,7 @@ fn the_manuals_reference_is_current() {
         let scope =
             if tool["annotations"]["readOnlyHint"] == true { "state:read" } else { "state:write" };
         let (arguments, result) = (fields(&tool["inputSchema"]), fields(&tool["outputSchema"]));
+        let result = if result.is_empty() { "an object" } else { &result };
         format!(
             "\n### `{}`\n\n{}\n\n- Arguments: {arguments}\n- Result: {result}\n- Scope: `{scope}`\n",
             text("name"),

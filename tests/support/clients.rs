@@ -62,6 +62,8 @@ pub(crate) enum Sdk {
 pub(crate) struct Client {
     child: Child,
     answers: BufReader<ChildStdout>,
+    /// Keeps the working folder there.
+    _sandbox: Sandbox,
 }
 
 impl Client {
@@ -100,7 +102,11 @@ impl Client {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let mut child = command.spawn().expect("the client starts");
-        Self { answers: BufReader::new(child.stdout.take().expect("a pipe")), child }
+        Self {
+            answers: BufReader::new(child.stdout.take().expect("a pipe")),
+            child,
+            _sandbox: sandbox.clone(),
+        }
     }
 
     #[track_caller]
