@@ -1,0 +1,38 @@
+//! A log that is long enough to be read through its map.
+
+use super::*;
+
+/// Our lines for the given seconds of a day.
+fn lines(seconds: impl Iterator<Item = u32>) -> String {
+    let line = |n: u32| {
+        let time = format!("2026-03-10T{:02}:{:02}:{:02}.000000Z", n / 3600, n / 60 % 60, n % 60);
+        format!("- `{time}` m{n} <!-- {{\"id\":\"01900000-0000-7000-8000-{n:012}\",\"by\":\"dev\"}} -->\n")
+    };
+    seconds.map(line).collect()
+}
+
+#[test]
+fn the_newest_entries_are_found_wherever_a_merge_put_them() {
+    let sandbox = Sandbox::new();
+    let newest = || column(&sandbox.json(&["log", "--limit", "2"])["entries"], "/message");
+    sandbox.write(PROGRESS, lines(3000..4000) + &lines(0..3000) + &lines(3999..4000));
+    for _ in 0..2 {
+        assert_eq!(newest(), ["m3998", "m3999"]);
+    }
+    assert!(messages(&sandbox).into_iter().eq((0..4000).map(|n| format!("m{n}"))));
+
+    edit(&sandbox, PROGRESS, "m3998", "M3998");
+    assert_eq!(newest(), ["M3998", "m3999"]);
+    sandbox.write(PROGRESS, lines(9000..9001) + &sandbox.read(PROGRESS));
+    assert_eq!(newest(), ["m3999", "m9000"]);
+    sandbox.run(&["activity", "now"]).ok();
+    assert_eq!(newest(), ["m9000", "now"]);
+}
+
+#[test]
+fn a_long_hand_written_log_loses_no_entry_between_its_blocks() {
+    let sandbox = Sandbox::new();
+    let entry = |n: u32| format!("### 2026-03-10 {:02}:{:02}:00\n📌 Saved\n**Step:** {n}\n\n", n / 180, n / 3 % 60);
+    sandbox.write(PROGRESS, (0..2000).map(entry).collect::<String>());
+    assert!(messages(&sandbox).into_iter().eq((0..2000).map(|n| format!("📌 Saved\nStep: {n}"))));
+}
