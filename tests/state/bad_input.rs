@@ -7,8 +7,11 @@ use super::*;
 #[test]
 fn bad_values_are_refused_before_anything_is_written() {
     let sandbox = Sandbox::new();
-    let tokens = |count| ["cost", "record", "--model", "m", "--output-tokens", "1", "--input-tokens", count];
-    sandbox.run(&["progress", "--phase", "1", "--task", "1", "--status", "dnoe", "x"]).fails(2, "use pending, in_progress");
+    let tokens =
+        |count| ["cost", "record", "--model", "m", "--output-tokens", "1", "--input-tokens", count];
+    sandbox
+        .run(&["progress", "--phase", "1", "--task", "1", "--status", "dnoe", "x"])
+        .fails(2, "use pending, in_progress");
     for count in ["-5", "1.5", "12x", "99999999999999999999999"] {
         sandbox.run(&tokens(count)).fails(2, "give a whole number of tokens");
     }
@@ -18,8 +21,12 @@ fn bad_values_are_refused_before_anything_is_written() {
     }
     sandbox.run(&["activity", " "]).fails(2, "needs a message");
     sandbox.run(&["log", "--since", "03/10/2026"]).fails(2, "is not a time");
-    sandbox.run(&["checkpoint", "save", "--phase", "1", "--context", "101"]).fails(2, "from 0 to 100");
-    sandbox.run(&["checkpoint", "save", "--state", "missing.json"]).fails(2, "can't read missing.json");
+    sandbox
+        .run(&["checkpoint", "save", "--phase", "1", "--context", "101"])
+        .fails(2, "from 0 to 100");
+    sandbox
+        .run(&["checkpoint", "save", "--state", "missing.json"])
+        .fails(2, "can't read missing.json");
     for (state, cause) in [
         ("[1]".to_owned(), "must be a JSON object"),
         ("{\"phase\":".to_owned(), "stdin is not JSON"),

@@ -26,7 +26,10 @@ fn parallel_writers_lose_nothing(sandbox: &Sandbox) {
             while !done.load(Ordering::Relaxed) {
                 let state = state(sandbox);
                 has_loaded |= !state.is_null();
-                assert!(!has_loaded || state["decisions"] == json!([state["task"].as_str().unwrap()]), "{state}");
+                assert!(
+                    !has_loaded || state["decisions"] == json!([state["task"].as_str().unwrap()]),
+                    "{state}"
+                );
             }
         });
         let writer = |writer| {
@@ -65,23 +68,33 @@ fn worktrees_are_one_project_with_two_lanes(main: &Sandbox) {
     let before = std::fs::read(main.path(TRANSPONDER)).ok();
 
     let borrowed = search.run(&["cockpit"]).ok().stdout;
-    assert!(borrowed.contains("Task 01.1") && borrowed.contains("by dev in lane main"), "{borrowed}");
+    assert!(
+        borrowed.contains("Task 01.1") && borrowed.contains("by dev in lane main"),
+        "{borrowed}"
+    );
     save(&search, "02.4", &[]);
     spend(&search, "2", &[]);
 
     assert_eq!((&state(main)["task"], &state(&search)["task"]), (&json!("01.1"), &json!("02.4")));
     assert_eq!(saved_tasks(main), ["02.4", "01.1"]);
-    assert_eq!(column(&main.json(&["cost", "report", "--by", "lane"])["rows"], "/key"), ["main", "search"]);
+    assert_eq!(
+        column(&main.json(&["cost", "report", "--by", "lane"])["rows"], "/key"),
+        ["main", "search"]
+    );
     assert_eq!(main.json(&["cockpit", "--list"])["projects"].as_array().map(Vec::len), Some(1));
     assert_eq!(std::fs::read(main.path(TRANSPONDER)).ok(), before);
     assert_eq!(main.git(&["ls-files", "-v"]) + &search.git(&["ls-files", "-v"]), "");
 }
 
 fn users_text_comes_back_exactly(sandbox: &Sandbox) {
-    let (decision, blocker, todo) = ("Cap is $1,200 ($& and $1 stay)", "None of the 3 hosts answer", "Split it\n## Blockers");
-    save(sandbox, "01.1", &["--decision", decision, "--blocker", blocker, "--todo", todo, "--next", ""]);
-    let expected =
-        json!({"phase": "01", "task": "01.1", "decisions": [decision], "todos": [todo], "blockers": [blocker], "next": ""});
+    let (decision, blocker, todo) =
+        ("Cap is $1,200 ($& and $1 stay)", "None of the 3 hosts answer", "Split it\n## Blockers");
+    save(
+        sandbox,
+        "01.1",
+        &["--decision", decision, "--blocker", blocker, "--todo", todo, "--next", ""],
+    );
+    let expected = json!({"phase": "01", "task": "01.1", "decisions": [decision], "todos": [todo], "blockers": [blocker], "next": ""});
     let notes = "## My notes\n\n| Phase | Mine |\n|---|---|\n| Task | 7 |\n\n- Blockers: ask ops\n";
     let file = || std::fs::read_to_string(sandbox.path(TRANSPONDER)).ok();
     if let Some(text) = file() {
@@ -99,18 +112,29 @@ fn users_text_comes_back_exactly(sandbox: &Sandbox) {
 
     let message = " two\r\n### 2026-01-01 lines | <!-- x --> \\ **bold** ";
     sandbox.run(&["activity", message]).ok();
-    sandbox.run(&["progress", "--phase", "a|b", "--task", "None", "--status", "failed", message]).ok();
+    sandbox
+        .run(&["progress", "--phase", "a|b", "--task", "None", "--status", "failed", message])
+        .ok();
     assert_eq!(messages(sandbox), [message, message]);
     let progress = &sandbox.json(&["log"])["entries"][1];
-    assert_eq!(json!([progress["phase"], progress["task"], progress["status"]]), json!(["a|b", "None", "failed"]));
+    assert_eq!(
+        json!([progress["phase"], progress["task"], progress["status"]]),
+        json!(["a|b", "None", "failed"])
+    );
 }
 
 fn days_follow_the_callers_zone(sandbox: &Sandbox) {
     spend(sandbox, "1", &["--at", "2026-03-10T03:30:00Z"]);
     spend(sandbox, "2", &["--at", "2026-03-10T07:00:00Z"]);
     let days = |zone: &str, more: &[&str]| -> Value {
-        let report = sandbox.with_env("TZ", zone).json(&[&["cost", "report", "--by", "day"], more].concat());
-        report["rows"].as_array().expect("rows").iter().map(|row| json!([row["key"], row["cost"]])).collect()
+        let report =
+            sandbox.with_env("TZ", zone).json(&[&["cost", "report", "--by", "day"], more].concat());
+        report["rows"]
+            .as_array()
+            .expect("rows")
+            .iter()
+            .map(|row| json!([row["key"], row["cost"]]))
+            .collect()
     };
     assert_eq!(days("America/Denver", &[]), json!([["2026-03-09", 1.0], ["2026-03-10", 2.0]]));
     assert_eq!(days("America/Denver", &["--since", "2026-03-10"]), json!([["2026-03-10", 2.0]]));
@@ -136,7 +160,10 @@ fn a_late_replay_hides_no_newer_work(sandbox: &Sandbox) {
 fn the_next_save_ends_a_hold(sandbox: &Sandbox) {
     save(sandbox, "01.1", &["--hold", "--next", "Finish the parser"]);
     let resumed = sandbox.run(&["cockpit"]).ok().stdout;
-    assert!(resumed.contains("Holding pattern") && resumed.contains("Next: Finish the parser"), "{resumed}");
+    assert!(
+        resumed.contains("Holding pattern") && resumed.contains("Next: Finish the parser"),
+        "{resumed}"
+    );
     save(sandbox, "01.2", &[]);
     let loaded = sandbox.json(&["cockpit"]);
     assert_eq!((&loaded["hold"], &loaded["state"]["task"]), (&json!(false), &json!("01.2")));
@@ -178,42 +205,91 @@ fn with_nothing_configured_the_files_are_used_silently() {
     let sandbox = Sandbox::new();
     let fresh = sandbox.run(&["cockpit"]).ok();
     let purpose = "   Return to cockpit - resume flight from waypoint";
-    assert_eq!(fresh.stdout, format!("{RULE}\n{LOCAL}\n{purpose}\n{RULE}\n\nNo checkpoint found - starting fresh\n"));
+    assert_eq!(
+        fresh.stdout,
+        format!("{RULE}\n{LOCAL}\n{purpose}\n{RULE}\n\nNo checkpoint found - starting fresh\n")
+    );
     assert_eq!(fresh.stderr, "");
-    assert!(!sandbox.path(".autopilot").exists() && !sandbox.path("~/autopilot").exists(), "reading creates nothing");
+    assert!(
+        !sandbox.path(".autopilot").exists() && !sandbox.path("~/autopilot").exists(),
+        "reading creates nothing"
+    );
 
     let saved = sandbox.run(&["checkpoint", "save", "--phase", "03-api", "--task", "03.2"]).ok();
     assert_eq!((saved.stdout.as_str(), saved.stderr.as_str()), ("", "State saved locally\n"));
     assert_eq!(sandbox.run(&["activity", "quiet"]).to_string(), "exit: 0\nstdout:\nstderr:\n");
     assert_eq!(sandbox.json(&["activity", "again"])["path"], json!(sandbox.path(PROGRESS)));
-    assert!(sandbox.run(&["cockpit"]).stdout.contains("\nCheckpoint loaded: Phase 03-api, Task 03.2\n"));
+    assert!(
+        sandbox.run(&["cockpit"]).stdout.contains("\nCheckpoint loaded: Phase 03-api, Task 03.2\n")
+    );
 }
 
 #[test]
 fn a_tower_that_is_down_halts_unless_the_files_are_forced() {
-    let sandbox = Sandbox::new().with_env("AUTOPILOT_URL", format!("http://127.0.0.1:{}", free_port()));
-    for args in [&["cockpit"][..], &["activity", "lost?"], &["checkpoint", "save", "--phase", "1"], &["cost", "report"]] {
+    let sandbox =
+        Sandbox::new().with_env("AUTOPILOT_URL", format!("http://127.0.0.1:{}", free_port()));
+    for args in [
+        &["cockpit"][..],
+        &["activity", "lost?"],
+        &["checkpoint", "save", "--phase", "1"],
+        &["cost", "report"],
+    ] {
         sandbox.run(args).fails(3, "Control Tower MCP unavailable.");
     }
     assert!(!sandbox.path(".autopilot").exists());
     save(&sandbox, "01.1", &["--local"]);
-    let forced = sandbox.run(&["cockpit", "--local"]).fails(0, "Using local file-based state (--local flag)");
-    assert!(forced.stdout.contains(LOCAL) && forced.stdout.contains("Task 01.1") && !forced.stdout.contains("dashboard"));
+    let forced = sandbox
+        .run(&["cockpit", "--local"])
+        .fails(0, "Using local file-based state (--local flag)");
+    assert!(
+        forced.stdout.contains(LOCAL)
+            && forced.stdout.contains("Task 01.1")
+            && !forced.stdout.contains("dashboard")
+    );
 }
 
 #[test]
 fn output_differs_only_in_the_source_and_the_link() {
     let (tower, remote) = on_tower();
-    assert!(!remote.run(&["cockpit"]).ok().stdout.contains("dashboard"), "an unregistered project has no page");
+    assert!(
+        !remote.run(&["cockpit"]).ok().stdout.contains("dashboard"),
+        "an unregistered project has no page"
+    );
     let session = |sandbox: &Sandbox| {
         let second = "01900000-0000-7000-8000-000000000002";
         save(sandbox, "01.1", &["--todo", "a", "--id", ID, "--at", "2026-03-10T09:00:00Z"]);
-        save(sandbox, "01.2", &["--blocker", "b", "--name", "two", "--id", second, "--at", "2026-03-10T10:00:00Z"]);
+        save(
+            sandbox,
+            "01.2",
+            &["--blocker", "b", "--name", "two", "--id", second, "--at", "2026-03-10T10:00:00Z"],
+        );
         sandbox.run(&["activity", "Chose SQLite", "--at", "2026-03-10T09:30:00Z"]).ok();
-        sandbox.run(&["progress", "--phase", "01", "--task", "01.1", "--status", "completed", "--at", "2026-03-11"]).ok();
+        sandbox
+            .run(&[
+                "progress",
+                "--phase",
+                "01",
+                "--task",
+                "01.1",
+                "--status",
+                "completed",
+                "--at",
+                "2026-03-11",
+            ])
+            .ok();
         spend(sandbox, "0.25", &[]);
-        let reads = ["cockpit", "checkpoint load", "checkpoint list", "checkpoint diff", "log", "cost report", "cost report --csv"];
-        reads.map(|command| sandbox.run(&command.split(' ').collect::<Vec<_>>()).ok().stdout).concat()
+        let reads = [
+            "cockpit",
+            "checkpoint load",
+            "checkpoint list",
+            "checkpoint diff",
+            "log",
+            "cost report",
+            "cost report --csv",
+        ];
+        reads
+            .map(|command| sandbox.run(&command.split(' ').collect::<Vec<_>>()).ok().stdout)
+            .concat()
     };
     let (local, on_tower) = (session(&Sandbox::new()), session(&remote));
     let link = on_tower.lines().find(|line| line.starts_with("View in dashboard: ")).unwrap();
@@ -221,7 +297,9 @@ fn output_differs_only_in_the_source_and_the_link() {
     assert!(on_tower.contains(TOWER));
     assert_eq!(on_tower.replace(&format!("\n{link}\n"), "").replace(TOWER, LOCAL), local);
 
-    remote.run(&["checkpoint", "save", "--phase", "2"]).fails(0, "Checkpoint saved via Control Tower");
+    remote
+        .run(&["checkpoint", "save", "--phase", "2"])
+        .fails(0, "Checkpoint saved via Control Tower");
     remote.run(&["checkpoint", "load"]).fails(0, "Checkpoint loaded from Control Tower");
     let teammate = tower.client(&remote, &tower.user("lead", "member"));
     remote.git_init();

@@ -7,26 +7,41 @@ use serde_json::json;
 
 use super::*;
 
-in_both_modes!(the_log_is_filtered_and_followed, checkpoints_are_found_by_name_and_compared, a_named_lane_keeps_its_own);
+in_both_modes!(
+    the_log_is_filtered_and_followed,
+    checkpoints_are_found_by_name_and_compared,
+    a_named_lane_keeps_its_own
+);
 
 fn the_log_is_filtered_and_followed(sandbox: &Sandbox) {
-    for (message, at) in [("Paging one", "3d"), ("other", "2h"), ("paging two", "2s"), ("last", "1s")] {
+    for (message, at) in
+        [("Paging one", "3d"), ("other", "2h"), ("paging two", "2s"), ("last", "1s")]
+    {
         sandbox.run(&["activity", message, "--at", at]).ok();
     }
-    let log = |more: &[&str]| column(&sandbox.json(&[&["log"], more].concat())["entries"], "/message");
+    let log =
+        |more: &[&str]| column(&sandbox.json(&[&["log"], more].concat())["entries"], "/message");
     assert_eq!(log(&["--limit", "2"]), ["paging two", "last"]);
     assert_eq!(log(&["--grep", "PAGING"]), ["Paging one", "paging two"]);
     assert_eq!(log(&["--since", "1d", "--grep", "paging"]), ["paging two"]);
 
-    let mut follower = sandbox.command(&["log", "--follow", "-n", "1"]).stdout(Stdio::piped()).spawn().expect("it starts");
-    let mut lines = BufReader::new(follower.stdout.take().expect("a pipe")).lines().map_while(Result::ok);
+    let mut follower = sandbox
+        .command(&["log", "--follow", "-n", "1"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("it starts");
+    let mut lines =
+        BufReader::new(follower.stdout.take().expect("a pipe")).lines().map_while(Result::ok);
     let mut seen = Vec::from_iter(lines.next());
     for message in ["news", "more"] {
         sandbox.run(&["activity", message]).ok();
         seen.extend(lines.next());
     }
     follower.kill().and_then(|()| follower.wait()).expect("it ends");
-    assert_eq!(seen.iter().filter_map(|line| line.get(21..)).collect::<Vec<_>>(), ["last", "news", "more"]);
+    assert_eq!(
+        seen.iter().filter_map(|line| line.get(21..)).collect::<Vec<_>>(),
+        ["last", "news", "more"]
+    );
 }
 
 fn checkpoints_are_found_by_name_and_compared(sandbox: &Sandbox) {
@@ -49,7 +64,10 @@ fn a_named_lane_keeps_its_own(sandbox: &Sandbox) {
     let saved = lane.json(&["checkpoint", "save", "--phase", "01", "--task", "apart"]);
     assert_eq!((&state(sandbox)["task"], &state(&lane)["task"]), (&json!("main"), &json!("apart")));
     if saved["source"] == "local" {
-        assert_eq!(saved["path"], json!(sandbox.path(".autopilot/lanes/%2E.%2F..%2Fup/TRANSPONDER.md")));
+        assert_eq!(
+            saved["path"],
+            json!(sandbox.path(".autopilot/lanes/%2E.%2F..%2Fup/TRANSPONDER.md"))
+        );
     }
 }
 
@@ -57,7 +75,18 @@ fn a_named_lane_keeps_its_own(sandbox: &Sandbox) {
 fn a_report_shows_unpriced_usage_as_such_until_it_has_a_price() {
     let sandbox = Sandbox::new();
     spend(&sandbox, "1.5", &[]);
-    sandbox.run(&["cost", "record", "--model", "=nova-9", "--input-tokens", "9K", "--output-tokens", "900"]).ok();
+    sandbox
+        .run(&[
+            "cost",
+            "record",
+            "--model",
+            "=nova-9",
+            "--input-tokens",
+            "9K",
+            "--output-tokens",
+            "900",
+        ])
+        .ok();
     insta::assert_snapshot!(sandbox.run(&["cost", "report"]).ok().stdout, @r"
     MODEL        INPUT  OUTPUT            COST
     =nova-9      9,000     900        unpriced
@@ -100,7 +129,10 @@ fn terminal_escapes_are_shown_as_text() {
     sandbox.run(&["progress", "--phase", evil, "--task", evil, "--status", "failed", evil]).ok();
     for args in [&["cockpit"][..], &["log"], &["checkpoint", "list"], &["checkpoint", "diff"]] {
         let shown = sandbox.with_env("CLICOLOR_FORCE", 1).run(args).ok().stdout;
-        assert!(shown.contains("\\u{1b}]0;") && !shown.contains("\x1b]") && !shown.contains("\x1b[2J"), "{shown:?}");
+        assert!(
+            shown.contains("\\u{1b}]0;") && !shown.contains("\x1b]") && !shown.contains("\x1b[2J"),
+            "{shown:?}"
+        );
     }
     assert!(!(sandbox.read(TRANSPONDER) + &sandbox.read(PROGRESS)).contains('\x1b'));
 }

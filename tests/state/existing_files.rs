@@ -71,9 +71,14 @@ fn a_project_state_file_is_resumed_and_its_other_text_kept() {
                "decisions": ["One table for notes — holds up"]})
     );
     save(&sandbox, "01.9", &["--todo", "Ship"]);
-    assert_eq!(state(&sandbox), json!({"phase": "01", "task": "01.9", "decisions": [], "todos": ["Ship"], "blockers": []}));
+    assert_eq!(
+        state(&sandbox),
+        json!({"phase": "01", "task": "01.9", "decisions": [], "todos": ["Ship"], "blockers": []})
+    );
     let text = sandbox.read(TRANSPONDER);
-    for kept in ["**Project:** Notes", "35%", "| Avg duration | 9 min |", "| Phase | 01 |\n| Task | 01.9 |"] {
+    for kept in
+        ["**Project:** Notes", "35%", "| Avg duration | 9 min |", "| Phase | 01 |\n| Task | 01.9 |"]
+    {
         assert!(text.contains(kept), "{text}");
     }
     assert_eq!(sandbox.json(&["checkpoint", "list"])["checkpoints"][1]["state"], old);
@@ -84,8 +89,14 @@ fn a_waypoint_under_an_old_name_is_resumed_and_left_alone() {
     let sandbox = Sandbox::new();
     sandbox.write(".autopilot/STATE.md", WAYPOINT);
     let loaded = sandbox.with_env("TZ", "Asia/Tokyo").json(&["cockpit"]);
-    assert_eq!(loaded["state"], json!({"phase": "2 of 5 - Storage", "task": "002.2", "last_task_completed": "002.1"}));
-    assert_eq!((&loaded["created_at"], &loaded["context_usage_pct"]), (&json!("2026-02-03T00:00:00Z"), &json!(35.0)));
+    assert_eq!(
+        loaded["state"],
+        json!({"phase": "2 of 5 - Storage", "task": "002.2", "last_task_completed": "002.1"})
+    );
+    assert_eq!(
+        (&loaded["created_at"], &loaded["context_usage_pct"]),
+        (&json!("2026-02-03T00:00:00Z"), &json!(35.0))
+    );
     save(&sandbox, "002.3", &["--blocker", "No disk", "--next", "Free some"]);
     assert_eq!(state(&sandbox)["blockers"], json!(["No disk"]));
     assert!(sandbox.read(TRANSPONDER).contains("- **Next Task:** 002.3\n- **Context Used:** ~35%"));
@@ -106,7 +117,8 @@ fn a_holding_pattern_comes_first_and_is_archived_by_the_next_save() {
     );
     save(&sandbox, "02.11", &[]);
     assert_eq!(state(&sandbox)["task"], "02.11");
-    let archived = sandbox.path(".autopilot/archive").read_dir().unwrap().next().unwrap().unwrap().path();
+    let archived =
+        sandbox.path(".autopilot/archive").read_dir().unwrap().next().unwrap().unwrap().path();
     assert_eq!(std::fs::read_to_string(archived).unwrap(), hold);
 }
 
@@ -155,7 +167,9 @@ fn totals_and_entries_of_a_usage_log_are_counted_once() {
         sandbox.write(TOKEN_USAGE, text);
         spend(&sandbox, "1", &[]);
         let report = sandbox.json(&["cost", "report", "--by", "phase"]);
-        let row = |row: &Value| json!([row["key"], row["input_tokens"], row["output_tokens"], row["cost"]]);
+        let row = |row: &Value| {
+            json!([row["key"], row["input_tokens"], row["output_tokens"], row["cost"]])
+        };
         assert_eq!(report["rows"].as_array().unwrap().iter().map(row).collect::<Value>(), expected);
         assert!(sandbox.read(TOKEN_USAGE).starts_with(text));
     }

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use super::*;
-use crate::support::sandbox::Outcome;
+use crate::support::Outcome;
 
 #[test]
 fn an_entry_torn_at_any_point_blocks_nothing() {
@@ -57,7 +57,8 @@ fn writers_killed_at_random_points_lose_nothing_that_was_acknowledged() {
         let lifetime = start.elapsed();
         saved.push(whole.clone());
         let name = format!("doomed-{round}");
-        let saving = ["checkpoint", "save", "--phase", "01", "--task", &name, "--decision", &name, "--hold"];
+        let saving =
+            ["checkpoint", "save", "--phase", "01", "--task", &name, "--decision", &name, "--hold"];
         let runs = [(&saving[..8 + round % 2], &mut saved), (&["activity", &name], &mut logged)];
         for (args, acknowledged) in runs {
             let mut writer = sandbox.command(args).stderr(Stdio::null()).spawn().unwrap();
@@ -72,14 +73,22 @@ fn writers_killed_at_random_points_lose_nothing_that_was_acknowledged() {
         assert_eq!(state["decisions"], json!([state["task"]]));
     }
     let (messages, tasks) = (messages(&sandbox), saved_tasks(&sandbox));
-    assert!(logged.iter().all(|name| messages.contains(name)) && saved.iter().all(|name| tasks.contains(name)));
+    assert!(
+        logged.iter().all(|name| messages.contains(name))
+            && saved.iter().all(|name| tasks.contains(name))
+    );
 }
 
 /// Runs with no room to make a file longer than 512 or 1,024 bytes, depending on the shell.
 fn with_no_room(sandbox: &Sandbox, args: &[&str]) -> Outcome {
     let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" \"$@\"";
     let mut command = sandbox.program("sh");
-    command.args(["-c", script, env!("CARGO_BIN_EXE_autopilot")]).args(args).output().expect("sh starts").into()
+    command
+        .args(["-c", script, env!("CARGO_BIN_EXE_autopilot")])
+        .args(args)
+        .output()
+        .expect("sh starts")
+        .into()
 }
 
 #[test]
@@ -87,10 +96,17 @@ fn a_write_that_finds_no_room_fails_and_leaves_the_files_as_they_were() {
     let sandbox = Sandbox::new();
     save(&sandbox, "01.1", &[]);
     sandbox.run(&["activity", "fits"]).ok();
-    let files = || (sandbox.read(TRANSPONDER), sandbox.read(PROGRESS), sandbox.path(".autopilot").read_dir().unwrap().count());
+    let files = || {
+        (
+            sandbox.read(TRANSPONDER),
+            sandbox.read(PROGRESS),
+            sandbox.path(".autopilot").read_dir().unwrap().count(),
+        )
+    };
     let (before, long) = (files(), "x".repeat(2000));
     with_no_room(&sandbox, &["activity", &long]).fails(1, "progress.md");
-    with_no_room(&sandbox, &["checkpoint", "save", "--phase", "2", "--next", &long]).fails(1, "TRANSPONDER.md");
+    with_no_room(&sandbox, &["checkpoint", "save", "--phase", "2", "--next", &long])
+        .fails(1, "TRANSPONDER.md");
     assert_eq!(files(), before);
     save(&sandbox, "01.2", &[]);
     assert_eq!(saved_tasks(&sandbox), ["01.2", "01.1"]);
@@ -104,7 +120,9 @@ fn unprivileged(sandbox: &Sandbox, args: &[&str]) -> Outcome {
         let binary = sandbox.root.join("autopilot");
         if !binary.exists() {
             let built = env!("CARGO_BIN_EXE_autopilot");
-            std::fs::hard_link(built, &binary).or_else(|_| std::fs::copy(built, &binary).map(drop)).expect("a copy");
+            std::fs::hard_link(built, &binary)
+                .or_else(|_| std::fs::copy(built, &binary).map(drop))
+                .expect("a copy");
         }
         command = sandbox.program(binary);
         command.args(args).uid(65534).gid(65534);
@@ -119,11 +137,14 @@ fn set_mode(path: &std::path::Path, mode: u32) {
 #[test]
 fn a_read_only_home_is_enough_to_save_and_resume() {
     let sandbox = Sandbox::new();
-    for (folder, mode) in [(&sandbox.root, 0o755), (&sandbox.project, 0o777), (&sandbox.home, 0o555)] {
+    for (folder, mode) in
+        [(&sandbox.root, 0o755), (&sandbox.project, 0o777), (&sandbox.home, 0o555)]
+    {
         set_mode(folder, mode);
     }
     let run = |args: &[&str]| unprivileged(&sandbox, args).ok();
-    run(&["checkpoint", "save", "--phase", "1", "--task", "1.1"]).fails(0, "left out of the history");
+    run(&["checkpoint", "save", "--phase", "1", "--task", "1.1"])
+        .fails(0, "left out of the history");
     assert_eq!(run(&["activity", "works"]).stderr + &run(&cost_args("1", &[])).stderr, "");
     for (args, shown) in [
         (&["cockpit"][..], "Task 1.1"),
@@ -145,7 +166,9 @@ fn a_read_only_project_refuses_writes_and_still_resumes() {
     for (folder, mode) in [(&sandbox.root, 0o755), (&sandbox.home, 0o777), (&folder, 0o555)] {
         set_mode(folder, mode);
     }
-    for args in [&["checkpoint", "save", "--phase", "8"][..], &["activity", "x"], &cost_args("1", &[])] {
+    for args in
+        [&["checkpoint", "save", "--phase", "8"][..], &["activity", "x"], &cost_args("1", &[])]
+    {
         unprivileged(&sandbox, args).fails(1, "check that you may read and write there");
     }
     assert!(unprivileged(&sandbox, &["cockpit"]).ok().stdout.contains("Phase 7"));
@@ -165,7 +188,10 @@ fn a_lost_or_damaged_ledger_stops_no_save() {
         }
     };
     remove_ledger();
-    sandbox.write("~/autopilot/ledger.db", "not a database, and long enough to have a header".repeat(99));
+    sandbox.write(
+        "~/autopilot/ledger.db",
+        "not a database, and long enough to have a header".repeat(99),
+    );
     sandbox.run(&["checkpoint", "save", "--phase", "01", "--task", "01.2"]).fails(0, "ledger.db");
     assert_eq!(state(&sandbox)["task"], "01.2");
     remove_ledger();
@@ -175,7 +201,8 @@ fn a_lost_or_damaged_ledger_stops_no_save() {
 
 #[test]
 fn no_link_in_the_folder_leads_a_write_outside() {
-    let (saving, spending) = (["checkpoint", "save", "--phase", "1", "--hold"], cost_args("1", &[]));
+    let (saving, spending) =
+        (["checkpoint", "save", "--phase", "1", "--hold"], cost_args("1", &[]));
     let in_lane = ["checkpoint", "save", "--phase", "1", "--lane", "x"];
     let cases: [(&str, &str, &[&str]); 10] = [
         (".autopilot", "", &["activity", "x"]),

@@ -22,8 +22,14 @@ fn merge_two_branches(sandbox: &Sandbox) {
         commit(sandbox);
     }
     let mut merge = sandbox.program("git");
-    merge.args(["-c", "user.name=dev", "-c", "user.email=dev@example.com", "merge", "a"]).output().expect("git starts");
-    assert_eq!(sandbox.git(&["diff", "--name-only", "--diff-filter=U"]), format!("{TRANSPONDER}\n"));
+    merge
+        .args(["-c", "user.name=dev", "-c", "user.email=dev@example.com", "merge", "a"])
+        .output()
+        .expect("git starts");
+    assert_eq!(
+        sandbox.git(&["diff", "--name-only", "--diff-filter=U"]),
+        format!("{TRANSPONDER}\n")
+    );
 }
 
 #[test]
@@ -54,7 +60,10 @@ fn logs_that_both_branches_started_merge_too() {
     let sandbox = Sandbox::new();
     sandbox.git_init();
     merge_two_branches(&sandbox);
-    assert_eq!((messages(&sandbox), spent(&sandbox)), (["a1", "b1", "a2", "b2"].map(String::from).into(), json!(0.5)));
+    assert_eq!(
+        (messages(&sandbox), spent(&sandbox)),
+        (["a1", "b1", "a2", "b2"].map(String::from).into(), json!(0.5))
+    );
     assert!(!sandbox.git(&["ls-files"]).contains(".lock"));
 }
 
@@ -81,7 +90,14 @@ fn a_fresh_clone_resumes_from_the_files_alone() {
     spend(&origin, "2", &[]);
     commit(&origin);
     let clone = Sandbox::new();
-    clone.git(&["clone", "--quiet", "--config", "core.autocrlf=true", &origin.project.to_string_lossy(), "."]);
+    clone.git(&[
+        "clone",
+        "--quiet",
+        "--config",
+        "core.autocrlf=true",
+        &origin.project.to_string_lossy(),
+        ".",
+    ]);
     assert_eq!(clone.json(&["cockpit"])["checkpoint_id"], id);
     assert_eq!((messages(&clone), spent(&clone)), (vec!["pushed".to_owned()], json!(2.0)));
     save(&clone, "01.5", &[]);

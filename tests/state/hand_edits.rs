@@ -8,7 +8,12 @@ use super::*;
 fn a_new_transponder_reads_well() {
     let sandbox = Sandbox::new();
     let state = json!({"phase": 3, "task": "03.2", "decisions": ["Page with `cursor`"], "todos": ["Test it"], "risk": ["high"]});
-    sandbox.run_with(&["checkpoint", "save", "--state", "-", "--at", "2026-03-10T09:00:00Z"], state.to_string()).ok();
+    sandbox
+        .run_with(
+            &["checkpoint", "save", "--state", "-", "--at", "2026-03-10T09:00:00Z"],
+            state.to_string(),
+        )
+        .ok();
     insta::assert_snapshot!(sandbox.read(TRANSPONDER).split("<!--").next().unwrap(), @r#"
     # Project State
 
@@ -75,7 +80,11 @@ fn an_edit_to_either_file_of_a_hold_wins() {
         save(&sandbox, "01.1", &["--hold", "--next", "Run it"]);
         edit(&sandbox, file, "Run it", "Read it first");
         let loaded = sandbox.json(&["cockpit"]);
-        assert_eq!((&loaded["state"]["next"], &loaded["hold"]), (&json!("Read it first"), &json!(true)), "{file}");
+        assert_eq!(
+            (&loaded["state"]["next"], &loaded["hold"]),
+            (&json!("Read it first"), &json!(true)),
+            "{file}"
+        );
     }
 }
 
@@ -84,8 +93,11 @@ fn broken_json_is_named_by_its_line() {
     let sandbox = Sandbox::new();
     sandbox.run_with(&["checkpoint", "save", "--state", "-"], r#"{"risk":"high"}"#).ok();
     edit(&sandbox, TRANSPONDER, "\"high\"", "high");
-    let line = sandbox.read(TRANSPONDER).lines().position(|line| line.contains(": high")).unwrap() + 1;
-    sandbox.run(&["cockpit"]).fails(1, &format!("TRANSPONDER.md:{line}: `Other State` must hold a JSON object"));
+    let line =
+        sandbox.read(TRANSPONDER).lines().position(|line| line.contains(": high")).unwrap() + 1;
+    sandbox
+        .run(&["cockpit"])
+        .fails(1, &format!("TRANSPONDER.md:{line}: `Other State` must hold a JSON object"));
 }
 
 #[test]
@@ -96,7 +108,8 @@ fn an_unclosed_fence_costs_neither_the_save_nor_the_notes() {
     let saved = json!({"phase": "1", "risk": "high"});
     sandbox.run_with(&["checkpoint", "save", "--state", "-"], saved.to_string()).ok();
     assert_eq!(state(&sandbox), saved);
-    let archived = sandbox.path(".autopilot/archive").read_dir().unwrap().next().unwrap().unwrap().path();
+    let archived =
+        sandbox.path(".autopilot/archive").read_dir().unwrap().next().unwrap().unwrap().path();
     assert_eq!(std::fs::read_to_string(archived).unwrap(), "# Notes\n```\nkeep me\n");
 }
 
@@ -111,7 +124,10 @@ fn lines_in_the_logs_can_be_changed_and_added() {
 
     spend(&sandbox, "0.40", &[]);
     edit(&sandbox, TOKEN_USAGE, "$0.40", "$0.50");
-    sandbox.write(TOKEN_USAGE, sandbox.read(TOKEN_USAGE) + &"- 2026-03-10 opus | 2K in | $1\n".repeat(2));
+    sandbox.write(
+        TOKEN_USAGE,
+        sandbox.read(TOKEN_USAGE) + &"- 2026-03-10 opus | 2K in | $1\n".repeat(2),
+    );
     assert_eq!(spent(&sandbox), 2.5);
     edit(&sandbox, TOKEN_USAGE, "$0.50", "$0,50");
     sandbox.run(&["cost", "report"]).fails(0, "token-usage.md:4: `$0,50` is not counted");
@@ -132,6 +148,9 @@ fn files_saved_as_utf16_with_crlf_go_on_working() {
     save(&sandbox, "next", &[]);
     sandbox.run(&["activity", "next"]).ok();
     spend(&sandbox, "1", &[]);
-    assert_eq!((messages(&sandbox), spent(&sandbox)), (vec!["año".into(), "next".into()], json!(2.0)));
+    assert_eq!(
+        (messages(&sandbox), spent(&sandbox)),
+        (vec!["año".into(), "next".into()], json!(2.0))
+    );
     assert_eq!(saved_tasks(&sandbox), ["next", "año"]);
 }

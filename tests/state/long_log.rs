@@ -6,7 +6,9 @@ use super::*;
 fn lines(seconds: impl Iterator<Item = u32>) -> String {
     let line = |n: u32| {
         let time = format!("2026-03-10T{:02}:{:02}:{:02}.000000Z", n / 3600, n / 60 % 60, n % 60);
-        format!("- `{time}` m{n} <!-- {{\"id\":\"01900000-0000-7000-8000-{n:012}\",\"by\":\"dev\"}} -->\n")
+        format!(
+            "- `{time}` m{n} <!-- {{\"id\":\"01900000-0000-7000-8000-{n:012}\",\"by\":\"dev\"}} -->\n"
+        )
     };
     seconds.map(line).collect()
 }
@@ -32,7 +34,9 @@ fn the_newest_entries_are_found_wherever_a_merge_put_them() {
 #[test]
 fn a_long_hand_written_log_loses_no_entry_between_its_blocks() {
     let sandbox = Sandbox::new();
-    let entry = |n: u32| format!("### 2026-03-10 {:02}:{:02}:00\n📌 Saved\n**Step:** {n}\n\n", n / 180, n / 3 % 60);
+    let entry = |n: u32| {
+        format!("### 2026-03-10 {:02}:{:02}:00\n📌 Saved\n**Step:** {n}\n\n", n / 180, n / 3 % 60)
+    };
     sandbox.write(PROGRESS, (0..2000).map(entry).collect::<String>());
     assert!(messages(&sandbox).into_iter().eq((0..2000).map(|n| format!("📌 Saved\nStep: {n}"))));
 }

@@ -50,7 +50,8 @@ use in_both_modes;
 /// Saves a checkpoint at `task`, and gives its id.
 #[track_caller]
 fn save(sandbox: &Sandbox, task: &str, more: &[&str]) -> String {
-    let saved = sandbox.json(&[&["checkpoint", "save", "--phase", "01", "--task", task], more].concat());
+    let saved =
+        sandbox.json(&[&["checkpoint", "save", "--phase", "01", "--task", task], more].concat());
     saved["id"].as_str().expect("an id").to_owned()
 }
 
@@ -61,7 +62,8 @@ fn state(sandbox: &Sandbox) -> Value {
 
 /// One field of each item in a list.
 fn column(list: &Value, pointer: &str) -> Vec<String> {
-    let text = |item: &Value| item.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let text =
+        |item: &Value| item.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
     list.as_array().expect("a list").iter().map(text).collect()
 }
 
@@ -78,7 +80,17 @@ fn messages(sandbox: &Sandbox) -> Vec<String> {
 }
 
 fn cost_args<'a>(dollars: &'a str, more: &[&'a str]) -> Vec<&'a str> {
-    let args = ["cost", "record", "--model", "test-model", "--input-tokens", "1000", "--output-tokens", "300", "--cost"];
+    let args = [
+        "cost",
+        "record",
+        "--model",
+        "test-model",
+        "--input-tokens",
+        "1000",
+        "--output-tokens",
+        "300",
+        "--cost",
+    ];
     [&args, [dollars].as_slice(), more].concat()
 }
 
