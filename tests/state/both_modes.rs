@@ -27,7 +27,8 @@ fn parallel_writers_lose_nothing(sandbox: &Sandbox) {
                 let state = state(sandbox);
                 has_loaded |= !state.is_null();
                 assert!(
-                    !has_loaded || state["decisions"] == json!([state["task"].as_str().unwrap()]),
+                    !has_loaded
+                        || state["decisions"] == json!([state["task"].as_str().expect("a task")]),
                     "{state}"
                 );
             }

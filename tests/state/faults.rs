@@ -193,6 +193,10 @@ fn a_lost_or_damaged_ledger_stops_no_save() {
         "not a database, and long enough to have a header".repeat(99),
     );
     sandbox.run(&["checkpoint", "save", "--phase", "01", "--task", "01.2"]).fails(0, "ledger.db");
+    // These never open the ledger, so they have nothing to warn of.
+    for args in [&["activity", "x"][..], &cost_args("1", &[]), &["log"], &["cockpit"]] {
+        assert_eq!(sandbox.run(args).ok().stderr, "");
+    }
     assert_eq!(state(&sandbox)["task"], "01.2");
     remove_ledger();
     save(&sandbox, "01.3", &[]);

@@ -154,3 +154,16 @@ fn files_saved_as_utf16_with_crlf_go_on_working() {
     );
     assert_eq!(saved_tasks(&sandbox), ["next", "año"]);
 }
+
+#[test]
+fn logs_with_bare_carriage_returns_are_read() {
+    let sandbox = Sandbox::new();
+    for _ in 0..2 {
+        sandbox.run(&["activity", "one"]).ok();
+        spend(&sandbox, "1", &[]);
+    }
+    for file in [PROGRESS, TOKEN_USAGE] {
+        sandbox.write(file, sandbox.read(file).replace('\n', "\r"));
+    }
+    assert_eq!((messages(&sandbox).len(), spent(&sandbox)), (2, json!(2.0)));
+}

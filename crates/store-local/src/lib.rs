@@ -11,3 +11,4 @@ pub mod plan;
 pub mod runs;
 pub mod sql;
 pub mod transcripts;
+pub mod zone;

@@ -81,7 +81,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             } else if entries.is_empty() {
                 text.line("No entries");
             }
-            let (zone, user) = (TimeZone::system(), backend.user(ctx));
+            let (zone, user) = (autopilot_store_local::zone::local(), backend.user(ctx));
             entries.iter().for_each(|entry| render(text, entry, &zone, user.as_deref()));
         })
     })
@@ -116,7 +116,7 @@ async fn follow(ctx: &Context, backend: &Backend, query: LogQuery) -> CliResult 
     let mut seen = ids(&fetch(backend, from(reached)).await?.0);
     let (mut fresh, _) = fetch(backend, query.clone()).await?;
     seen.extend(ids(&fresh));
-    let (zone, user) = (TimeZone::system(), backend.user(ctx));
+    let (zone, user) = (autopilot_store_local::zone::local(), backend.user(ctx));
     loop {
         for entry in &fresh {
             ctx.out

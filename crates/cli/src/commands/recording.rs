@@ -1,7 +1,6 @@
 //! What the commands that write one record share.
 
 use autopilot_core::{Record, RecordId, Stamp, time};
-use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::backend::{self, Backend};
@@ -30,7 +29,9 @@ impl Identity {
 
 /// Reads a `--since` or an `--at` in the user's zone.
 pub(crate) fn parse_time(text: Option<&str>) -> CliResult<Option<jiff::Timestamp>> {
-    Ok(text.map(|text| time::parse_since(text, time::now(), &TimeZone::system())).transpose()?)
+    Ok(text
+        .map(|text| time::parse_since(text, time::now(), &autopilot_store_local::zone::local()))
+        .transpose()?)
 }
 
 /// Stores `record`. Only a checkpoint says so, unless JSON was asked for.

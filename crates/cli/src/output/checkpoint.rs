@@ -1,7 +1,6 @@
 //! A checkpoint as people and agents read it.
 
 use autopilot_core::{Checkpoint, Lane, State, StateList};
-use jiff::tz::TimeZone;
 
 use super::{Text, style};
 
@@ -14,7 +13,7 @@ pub(crate) struct Viewer {
 
 /// When it was saved, to the minute, in the user's zone.
 pub(crate) fn saved_at(checkpoint: &Checkpoint) -> String {
-    TimeZone::system()
+    autopilot_store_local::zone::local()
         .to_datetime(checkpoint.stamp.created_at)
         .strftime("%Y-%m-%d %H:%M")
         .to_string()

@@ -72,7 +72,7 @@ impl When {
     pub fn instant(self) -> Option<Timestamp> {
         match self {
             Self::Exact(instant) => Some(instant),
-            Self::Local(local) => TimeZone::system().to_timestamp(local).ok(),
+            Self::Local(local) => crate::zone::local().to_timestamp(local).ok(),
             Self::Clock(_) => None,
         }
     }
@@ -118,11 +118,23 @@ fn date_and_time(text: &str) -> Option<DateTime> {
     readings.all(|other| other == date).then(|| date.to_datetime(time))
 }
 
+fn is_month(word: &str) -> bool {
+    const MONTHS: [&str; 12] =
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    let start = word.trim_start_matches(['[', '(', '`', '*']).get(..3);
+    start.is_some_and(|start| MONTHS.iter().any(|month| month.eq_ignore_ascii_case(start)))
+}
+
 /// The time that `text` starts with, and what follows it.
 pub fn leading_time(text: &str) -> Option<(When, &str)> {
     let text = text.trim();
     // Most lines start with no time, and this spares them the attempts below.
-    if !text.bytes().take(12).any(|byte| byte.is_ascii_digit()) {
+    let first = text.trim_start_matches(['[', '(', '`', '*', '_']).split([' ', '\t']).next()?;
+    let is_numeric = first.starts_with(|c: char| c.is_ascii_digit());
+    let has_month = text.split(' ').take(2).any(is_month);
+    if !(has_month
+        || (is_numeric && (first.contains([':', '-', '/']) || first.matches('.').count() == 2)))
+    {
         return None;
     }
     let ends = text.match_indices([' ', '\t', '|']).map(|(end, _)| end).chain([text.len()]);

@@ -54,7 +54,11 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         let project = if args.global { None } else { backend.project().await? };
         let mut report = CostReport::default();
         if args.global || project.is_some() {
-            let zone = if args.by == GroupBy::Day { TimeZone::system() } else { TimeZone::UTC };
+            let zone = if args.by == GroupBy::Day {
+                autopilot_store_local::zone::local()
+            } else {
+                TimeZone::UTC
+            };
             let query = CostQuery { project, by: args.by, since, until, mine: false, zone };
             report = backend.store.cost_report(&query).await?;
         }

@@ -6,55 +6,13 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::files::markdown::awkward_text as text;
 
 const WAYPOINT: &str = "# Flight Waypoint\n**Saved:** 2026-02-03T09:00:00Z\n\n## Current State\n\
     - **Phase:** 2 of 5 - Storage\n- **Next Task:** 002.2\n\n## Resume Instructions\n```bash\n# Blockers\n```\n";
 
 fn parse(kind: Kind, text: &str) -> Found {
     read::read(kind, text, Path::new("file"), Timestamp::UNIX_EPOCH).unwrap().unwrap()
-}
-
-fn text() -> impl Strategy<Value = String> {
-    let pieces = vec![
-        "\n",
-        "\r",
-        " ",
-        "\t",
-        "|",
-        "\\",
-        "- ",
-        "[x] ",
-        "## Blockers",
-        "None",
-        "-",
-        "—",
-        "*",
-        "**",
-        "_",
-        "`",
-        "```",
-        "<br>",
-        "<!--",
-        "-->",
-        "&amp;",
-        "&#10;",
-        "&",
-        "---",
-        "<<<<<<< ",
-        "\"",
-        "'",
-        ":",
-        "a",
-        "1. ",
-        "\0",
-        "\u{a0}",
-        "(",
-        ".",
-        "null",
-    ];
-    let awkward = prop::collection::vec(prop::sample::select(pieces), 0..5)
-        .prop_map(|pieces| pieces.concat());
-    prop_oneof![4 => awkward, 1 => any::<String>()]
 }
 
 fn checkpoint() -> impl Strategy<Value = Checkpoint> {

@@ -80,7 +80,7 @@ pub(super) fn append(
 /// Whether a whole line in `tail` has this id. A torn one doesn't count: its write never succeeded.
 fn holds(tail: &[u8], id: RecordId) -> bool {
     memchr::memmem::find_iter(tail, &format!("<!-- {{\"id\":\"{id}\"")).any(|start| {
-        let line = tail[start..].split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let line = tail[start..].split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
         line.trim_ascii_end().ends_with(b"-->")
     })
 }

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use autopilot_core::{RecordId, Stamp, time};
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::files::values::When;
@@ -39,7 +38,7 @@ impl Dating {
             }
             return;
         };
-        let zone = TimeZone::system();
+        let zone = crate::zone::local();
         let before = zone.to_datetime(self.now);
         let is_past_midnight = before.time().duration_since(clock) > SignedDuration::from_hours(12);
         let day =

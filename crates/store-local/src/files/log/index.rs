@@ -17,7 +17,9 @@ const BLOCK_BYTES: usize = 16 * 1024;
 #[derive(Debug, Clone)]
 pub(super) struct Block {
     pub(super) bytes: Range<u64>,
-    /// No entry in it is later than this many microseconds.
+    /// No entry in it is earlier than this many microseconds.
+    pub(super) oldest: i64,
+    /// Nor later than this.
     pub(super) newest: i64,
     /// Whether it holds the latest progress of some task.
     pub(super) has_current_progress: bool,
@@ -65,20 +67,26 @@ pub(super) fn load(path: &Path, log: &File) -> Option<Vec<Block>> {
     let (words, _) = bytes.as_chunks::<8>();
     let (print, words) = words.split_last()?;
     let mut start = 0;
-    let block = |[end, newest]: &[[u8; 8]; 2]| {
+    let block = |[end, oldest, newest]: &[[u8; 8]; 3]| {
         let end = u64::from_le_bytes(*end);
         let bytes = std::mem::replace(&mut start, end >> 1)..end >> 1;
-        Block { bytes, newest: i64::from_le_bytes(*newest), has_current_progress: end & 1 == 1 }
+        Block {
+            bytes,
+            oldest: i64::from_le_bytes(*oldest),
+            newest: i64::from_le_bytes(*newest),
+            has_current_progress: end & 1 == 1,
+        }
     };
-    let blocks: Vec<_> = words.as_chunks::<2>().0.iter().map(block).collect();
+    let blocks: Vec<_> = words.as_chunks::<3>().0.iter().map(block).collect();
     (fingerprint(log, blocks.last()?.bytes.end)?.to_le_bytes() == *print).then_some(blocks)
 }
 
 /// Writes the map. It isn't synced: the fingerprint comes last, so a torn map fits no log.
 pub(super) fn save(path: &Path, log: &File, blocks: &[Block]) -> Option<()> {
-    let mut bytes = Vec::with_capacity(blocks.len() * 16 + 8);
+    let mut bytes = Vec::with_capacity(blocks.len() * 24 + 8);
     for block in blocks {
         bytes.extend((block.bytes.end << 1 | u64::from(block.has_current_progress)).to_le_bytes());
+        bytes.extend(block.oldest.to_le_bytes());
         bytes.extend(block.newest.to_le_bytes());
     }
     bytes.extend(fingerprint(log, blocks.last()?.bytes.end)?.to_le_bytes());

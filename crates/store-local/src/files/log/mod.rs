@@ -83,13 +83,19 @@ fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) {
                 visit(before, Piece::Written(written, last));
             }
         };
-    for (index, line) in text.split_inclusive('\n').enumerate() {
+    let is_end = |&at: &usize| !text.as_bytes()[at..].starts_with(b"\r\n");
+    let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(is_end).map(|at| at + 1);
+    for (index, end) in ends.chain([text.len()]).enumerate() {
+        let line = text.get(offset..end).unwrap_or_default();
         if let Some((stamp, body)) = parse_line(line) {
             flush(gap, offset, last, &mut visit);
-            (gap, last) = ((offset + line.len(), index + 1), Some(stamp.created_at));
+            (gap, last) = ((end, index + 1), Some(stamp.created_at));
             visit(index, Piece::Own(stamp, body));
         }
-        offset += line.len();
+        offset = end;
     }
     flush(gap, offset, last, &mut visit);
 }
+
+#[cfg(test)]
+mod tests;

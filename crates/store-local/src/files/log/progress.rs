@@ -118,13 +118,14 @@ impl ProgressLog {
         for range in new {
             let entries = parse(&bytes[range.clone()]);
             tasks.add(log.blocks.len(), &entries);
-            let latest = |entry: &Entry| {
-                entry.stamp.created_at.as_microsecond()
-                    + if entry.stamp.author.is_none() { ZONE_SLACK_MICROS } else { 0 }
-            };
-            let newest = entries.iter().map(latest).max().unwrap_or(i64::MIN);
+            let times = entries.iter().flat_map(|Entry { stamp, .. }| {
+                let slack = if stamp.author.is_none() { ZONE_SLACK_MICROS } else { 0 };
+                [-slack, slack].map(|slack| stamp.created_at.as_microsecond() + slack)
+            });
+            let (oldest, newest) =
+                (times.clone().min().unwrap_or(i64::MAX), times.max().unwrap_or(i64::MIN));
             let bytes = start + range.start as u64..start + range.end as u64;
-            log.blocks.push(Block { bytes, newest, has_current_progress: false });
+            log.blocks.push(Block { bytes, oldest, newest, has_current_progress: false });
         }
         log.blocks.iter_mut().for_each(|block| block.has_current_progress = false);
         tasks.0.values().for_each(|(_, block, _)| log.blocks[*block].has_current_progress = true);
@@ -163,7 +164,8 @@ impl ProgressLog {
         let limit = query.page.limit.max(1);
         let mut blocks = std::mem::take(&mut self.blocks);
         let since = query.since.map_or(i64::MIN, Timestamp::as_microsecond);
-        blocks.retain(|block| block.newest >= since);
+        let until = before.map_or(i64::MAX, |(at, _)| at.as_microsecond());
+        blocks.retain(|block| block.newest >= since && block.oldest <= until);
         blocks.sort_by_key(|block| block.newest);
 
         let mut found = BTreeMap::new();

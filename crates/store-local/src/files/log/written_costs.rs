@@ -117,7 +117,9 @@ impl WrittenCosts {
                 }
                 _ => {}
             }
-            for (index, line) in section.lines().filter(|(_, line)| !is_torn(line)) {
+            for (index, line) in
+                section.lines().filter(|(_, line)| line.contains('|') && !is_torn(line))
+            {
                 let text = Item::parse(index, line).map_or(line, |item| item.text);
                 let Some((when, body)) = leading_time(text).filter(|(_, body)| body.contains('|'))
                 else {

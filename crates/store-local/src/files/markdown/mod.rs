@@ -236,6 +236,53 @@ impl<'d, 'a> Section<'d, 'a> {
     }
 }
 
+/// Text made of all that markdown, or our reading of it, gives a meaning to.
+#[cfg(test)]
+pub(super) fn awkward_text() -> impl proptest::strategy::Strategy<Value = String> {
+    use proptest::prelude::*;
+
+    let pieces = vec![
+        "\n",
+        "\r",
+        " ",
+        "\t",
+        "|",
+        "\\",
+        "- ",
+        "[x] ",
+        "## Blockers",
+        "None",
+        "-",
+        "—",
+        "*",
+        "**",
+        "_",
+        "`",
+        "```",
+        "<br>",
+        "<!--",
+        "-->",
+        "&amp;",
+        "&#10;",
+        "&",
+        "---",
+        "<<<<<<< ",
+        "\"",
+        "'",
+        ":",
+        "a",
+        "1. ",
+        "\0",
+        "\u{a0}",
+        "(",
+        ".",
+        "null",
+    ];
+    let awkward = prop::collection::vec(prop::sample::select(pieces), 0..5)
+        .prop_map(|pieces| pieces.concat());
+    prop_oneof![4 => awkward, 1 => any::<String>()]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -36,21 +36,26 @@ impl LocalStore {
         target: &Target,
         lane: Option<&Lane>,
         files: &CheckpointFiles,
-    ) -> StoreResult<InLane> {
+    ) -> InLane {
         let is_here = |checkpoint: &Checkpoint| checkpoint.stamp.lane.as_ref() == lane;
         match files.current() {
             Some(Found { checkpoint, edited, .. }) if edited || is_here(&checkpoint) => {
-                return Ok(InLane::Own(checkpoint));
+                return InLane::Own(checkpoint);
             }
             _ => {}
         }
-        let Some((ledger, id)) = self.in_ledger(target).await? else {
-            return Ok(InLane::Other(None));
+        let from_ledger = async {
+            let Some((ledger, id)) = self.in_ledger(target).await? else { return Ok(None) };
+            ledger.checkpoint_load(id, &CheckpointQuery::Latest(lane.cloned())).await
         };
-        Ok(match ledger.checkpoint_load(id, &CheckpointQuery::Latest(lane.cloned())).await? {
-            Some(checkpoint) if is_here(&checkpoint) => InLane::Own(checkpoint),
-            latest => InLane::Other(latest),
-        })
+        match from_ledger.await {
+            Ok(Some(checkpoint)) if is_here(&checkpoint) => InLane::Own(checkpoint),
+            Ok(latest) => InLane::Other(latest),
+            Err(error) => {
+                self.warn(format!("checkpoint history is left out: {error}"));
+                InLane::Other(None)
+            }
+        }
     }
 
     pub(super) async fn latest_checkpoint(
@@ -65,7 +70,7 @@ impl LocalStore {
                 path.display()
             ));
         }
-        match self.in_lane(target, lane, &files).await? {
+        match self.in_lane(target, lane, &files).await {
             InLane::Own(checkpoint) => Ok(Some(checkpoint)),
             InLane::Other(latest) => {
                 let current = self
@@ -145,7 +150,7 @@ impl LocalStore {
         let folder = self.lane_folder(target, lane.as_ref());
         let lock = folder.lock()?;
         let files = CheckpointFiles::read(&folder)?;
-        let latest = match self.in_lane(target, lane.as_ref(), &files).await? {
+        let latest = match self.in_lane(target, lane.as_ref(), &files).await {
             InLane::Own(latest) => Some(order(&latest)),
             InLane::Other(_) => None,
         };
