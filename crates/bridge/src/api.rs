@@ -311,6 +311,13 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// The name of each outcome.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        <Self as strum::VariantArray>::VARIANTS.iter().map(Into::into)
+    }
+}
+
 /// A line of the call log.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -183,7 +183,7 @@ impl Relay {
         });
         let (outcome, reply) = match tool.offered {
             Some(_) => self.relay(line, call).await,
-            None => self.not_offered(tool),
+            None => self.not_offered(caller, tool),
         };
         (line.outcome, line.result) = (outcome, reply.as_ref().ok().and_then(keep));
         reply
@@ -247,7 +247,7 @@ impl Relay {
         }
     }
 
-    fn not_offered(&self, tool: &Tool) -> (Outcome, Reply) {
+    fn not_offered(&self, caller: &Caller, tool: &Tool) -> (Outcome, Reply) {
         let Tool { name, laptop, server_id, .. } = tool;
         let server = laptop.offer.servers.iter().find(|server| server.id == *server_id);
         let Some(server) = server.filter(|server| server.state != ServerState::Running) else {
@@ -260,7 +260,11 @@ impl Relay {
         if !self.is_connected(laptop.key) {
             return self.away(laptop);
         }
-        let cause = server.cause.as_deref().unwrap_or("it is starting");
+        // The cause may name the laptop's files, which are no guest's business.
+        let cause = match laptop.key.owner == caller.user_id() {
+            true => server.cause.as_deref().unwrap_or("it is starting"),
+            false => "its owner can see why",
+        };
         failed(
             Outcome::Offline,
             format!(

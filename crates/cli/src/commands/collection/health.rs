@@ -7,6 +7,7 @@ use autopilot_bridge::api::{
 };
 use autopilot_core::text::excerpt;
 use autopilot_core::{Page, time};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use jiff::tz::TimeZone;
 use reqwest::Method;
 use serde::Deserialize;
@@ -40,11 +41,11 @@ pub(super) struct Log {
     /// Only this user's calls
     #[arg(long, value_name = "USER")]
     caller: Option<String>,
-    /// Only calls that ended so: ok, error, offline, refused, cancelled, timeout or unknown
-    #[arg(long)]
+    /// Only calls that ended so
+    #[arg(long, value_parser = PossibleValuesParser::new(Outcome::names()).try_map(|name| name.parse::<Outcome>()))]
     outcome: Option<Outcome>,
     /// From now on, keep the arguments and results of calls to your tools, or don't
-    #[arg(long, value_name = "on|off", hide_possible_values = true, value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, value_name = "on|off", hide_possible_values = true, value_parser = BoolishValueParser::new())]
     #[arg(conflicts_with_all = ["collection", "limit", "since", "tool", "caller", "outcome"])]
     payloads: Option<bool>,
 }

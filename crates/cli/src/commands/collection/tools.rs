@@ -83,7 +83,7 @@ impl Selection {
                 Exit::Failed,
                 format!("`{place}` has no server or tool `{}`", excerpt(word)),
             )
-            .hint(format!("see `autopilot collection show {place}`")));
+            .hint(format!("see `autopilot collection show {place}`, and `autopilot collection laptops` for servers that are down")));
         }
         let chosen =
             tools.iter().filter(|(_, names)| wanted.iter().any(|word| matches(word, names)));
