@@ -20,18 +20,22 @@ const NOT_APPLICABLE: [&str; 7] = [
 fn passes(revision: &str, scenarios: &[&str]) {
     let sandbox = Sandbox::new();
     let tower = Tower::start(&sandbox);
+    assert_passes(&sandbox, &format!("{}/mcp", tower.url), &tower.admin_token, revision, scenarios);
+}
+
+pub(crate) fn assert_passes(
+    sandbox: &Sandbox,
+    url: &str,
+    token: &str,
+    revision: &str,
+    scenarios: &[&str],
+) {
     let fails = |check: &&Value| {
         (check["status"] == "FAILURE" || check["status"] == "WARNING")
             && !NOT_APPLICABLE.iter().any(|id| check["id"] == *id)
     };
     for scenario in scenarios {
-        let checks = conformance(
-            &sandbox,
-            &format!("{}/mcp", tower.url),
-            &tower.admin_token,
-            scenario,
-            revision,
-        );
+        let checks = conformance(sandbox, url, token, scenario, revision);
         let failed: Vec<_> = checks.iter().filter(fails).collect();
         assert!(failed.is_empty(), "{scenario}: {failed:#?}");
         assert!(checks.iter().any(|check| check["status"] == "SUCCESS"), "{scenario}: {checks:#?}");

@@ -1,6 +1,6 @@
 //! The MCP tools, and the tower client.
 
-mod conformance;
+pub(crate) mod conformance;
 mod failures;
 mod login;
 mod network;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::deploy::{last_replica, on_both_deployments};
+use super::deploy::{last_replica, on_both_deployments, on_postgres, postgres};
 use super::plain_client::{PlainClient, SIMPLE, assert_says, each};
 use crate::bridge::caller::Caller;
 use crate::bridge::rig::{Rig, Setup, on_both_transports};
@@ -149,4 +149,34 @@ fn calls_in_flight_finish_when_the_tower_stops() {
     call.reply_text("in time");
     assert_eq!(reply.text(), "in time");
     rig.deployment.replicas[0].wait();
+}
+
+#[test]
+fn the_log_outlasts_a_database_outage_and_drops_old_calls() {
+    let mut rig = Rig::new(Setup { transport: "ws", deploy: on_postgres });
+    let (dev, caller) = (PlainClient::registered(&rig, &["find", "last"]), rig.caller());
+    let (reply, call) = (caller.call(FIND, json!({})), dev.next_call());
+    postgres(&mut rig).stop();
+    dev.answer(&call, "found");
+    assert_eq!(reply.text(), "found");
+    wait_for("a write to fail", || {
+        rig.tower().logs().contains("can't write the call log").then_some(())
+    });
+    postgres(&mut rig).restart();
+    wait_for("the line", || {
+        (postgres(&mut rig).psql("SELECT COUNT(*) FROM bridge_calls") == "1").then_some(())
+    });
+    let metrics = rig.tower().request("GET", "/metrics", &rig.tower().admin_token).send();
+    assert_says(
+        &metrics.and_then(|reply| reply.text()).expect("metrics"),
+        &[r#"autopilot_bridge_calls_total{outcome="ok"} 1"#],
+    );
+
+    postgres(&mut rig).psql("UPDATE bridge_calls SET at = at - 31 * 86400e6");
+    rig.restart_tower();
+    caller.call("bridge--notes--last", json!({})).error();
+    wait_for("the old line to go", || {
+        (each(&dev.get("/api/user/bridge/calls")["items"], "tool") == ["bridge--notes--last"])
+            .then_some(())
+    });
 }

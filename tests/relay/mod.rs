@@ -3,6 +3,8 @@
 mod alerts;
 mod balancer;
 mod commands;
+mod conformance;
+mod connections;
 pub(crate) mod deploy;
 mod limits;
 mod names;

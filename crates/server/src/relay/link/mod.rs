@@ -5,7 +5,8 @@
 //!
 //! **Invariant:** every call ends: with its result, or through [`Link::sweep`].
 
-use std::collections::{HashMap, HashSet, VecDeque};
+mod state;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::{Notify, oneshot};
 
+use self::state::{State, Waiting};
 use super::RelaySettings;
 use super::hub::LaptopKey;
 use super::replicas::Presence;
@@ -71,32 +73,6 @@ pub(super) struct Batch {
     pub(super) echoes: Vec<u64>,
 }
 
-struct Waiting {
-    frame: Bytes,
-    sent: bool,
-    active: Instant,
-    progress: Option<ProgressSink>,
-    reply: oneshot::Sender<Ending>,
-}
-
-struct State {
-    /// The latest connection. A plain laptop has none.
-    connection: Option<Connection>,
-    transport: Transport,
-    since: Timestamp,
-    /// Since when, and why, the connection is over.
-    closed: Option<(Instant, Close)>,
-    seen: Instant,
-    max_calls: Option<usize>,
-    calls: HashMap<CallId, Waiting>,
-    held_bytes: usize,
-    queue: VecDeque<CallId>,
-    cancels: Vec<CallId>,
-    echoes: Vec<u64>,
-    /// How many calls have been handed out on this connection.
-    sent: u64,
-}
-
 pub(super) struct Link {
     state: Mutex<State>,
     wake: Notify,
@@ -112,107 +88,10 @@ pub(super) fn replaced() -> Close {
     Close { code: CloseCode::Replaced, error: "another bridge has connected as this laptop".into() }
 }
 
-impl State {
-    /// Fails unless `connection` is the open one.
-    fn check(&self, connection: Option<Connection>) -> Result<(), Close> {
-        match (self.connection, connection, &self.closed) {
-            (ours, theirs, None) if ours == theirs => Ok(()),
-            (ours, theirs, Some((_, close))) if ours == theirs => Err(close.clone()),
-            (Some(ours), Some(theirs), None) if ours.instance != theirs.instance => Err(replaced()),
-            _ => Err(reconnect("this connection is over")),
-        }
-    }
-
-    /// Fails if a registration on `connection` comes too late.
-    fn admit(&self, connection: Option<Connection>) -> Result<(), Close> {
-        let Some((ours, theirs)) = self.connection.zip(connection) else { return Ok(()) };
-        let newer = match ours.instance == theirs.instance {
-            true => theirs.epoch > ours.epoch,
-            false => theirs.instance > ours.instance || self.closed.is_some(),
-        };
-        if newer { Ok(()) } else { self.check(connection) }
-    }
-
-    fn remove(&mut self, id: &CallId) -> Option<Waiting> {
-        let waiting = self.calls.remove(id)?;
-        self.held_bytes -= waiting.frame.len();
-        if !waiting.sent {
-            self.queue.retain(|queued| queued != id);
-        }
-        Some(waiting)
-    }
-
-    /// Takes a call back, and tells the laptop if it has it.
-    fn withdraw(&mut self, id: &CallId) -> Option<Waiting> {
-        let waiting = self.remove(id)?;
-        if waiting.sent && self.connection.is_some() {
-            self.cancels.push(id.clone());
-        }
-        Some(waiting)
-    }
-
-    /// Ends each call for which `ending` gives a reason.
-    fn end_calls(&mut self, ending: impl Fn(&CallId, &Waiting) -> Option<Ending>) {
-        let ended =
-            self.calls.iter().filter_map(|(id, call)| Some((id.clone(), ending(id, call)?)));
-        for (id, ending) in ended.collect::<Vec<_>>() {
-            if let Some(waiting) = self.withdraw(&id) {
-                drop(waiting.reply.send(ending));
-            }
-        }
-    }
-
-    fn close(&mut self, close: Close) -> bool {
-        let was_open = self.closed.is_none();
-        if was_open {
-            self.closed = Some((Instant::now(), close));
-            self.end_calls(|_, call| (!call.sent).then_some(Ending::Away));
-        }
-        was_open
-    }
-
-    /// Settles the calls of the last connection against those that the laptop says it holds.
-    fn resume(&mut self, connection: Connection, held: &[CallId], sole_tower: bool) {
-        let last = self.connection.filter(|last| last.instance == connection.instance);
-        // Another replica may have confirmed a result, unless all of it went over our own socket.
-        let saw_every_result = last.is_some_and(|last| {
-            sole_tower
-                || (self.transport == Transport::Socket && connection.epoch - 1 == last.epoch)
-        });
-        let held: HashSet<_> = held.iter().collect();
-        self.end_calls(|id, call| {
-            (call.sent && !held.contains(id) && !saw_every_result).then_some(Ending::Lost)
-        });
-        for (id, call) in &mut self.calls {
-            if call.sent && !held.contains(id) {
-                call.sent = false;
-                self.queue.push_front(id.clone());
-            }
-        }
-        self.cancels =
-            held.into_iter().filter(|id| !self.calls.contains_key(id)).cloned().collect();
-    }
-}
-
 impl Link {
     /// A link with no connection yet.
     pub(super) fn new() -> Self {
-        let now = Instant::now();
-        let state = State {
-            connection: None,
-            transport: Transport::Polling,
-            since: Timestamp::UNIX_EPOCH,
-            closed: Some((now, reconnect("the tower doesn't know this connection"))),
-            seen: now,
-            max_calls: None,
-            calls: HashMap::new(),
-            held_bytes: 0,
-            queue: VecDeque::new(),
-            cancels: Vec::new(),
-            echoes: Vec::new(),
-            sent: 0,
-        };
-        Self { state: Mutex::new(state), wake: Notify::new() }
+        Self { state: Mutex::new(State::new()), wake: Notify::new() }
     }
 
     /// Changes the state, and wakes whoever sends to the laptop.
@@ -364,39 +243,11 @@ impl Link {
     ) -> Result<Batch, Close> {
         loop {
             let woken = self.wake.notified();
-            if let Some(batch) = self.take(connection, max_bytes)? {
+            if let Some(batch) = self.state.lock().take(connection, max_bytes)? {
                 return Ok(batch);
             }
             woken.await;
         }
-    }
-
-    fn take(
-        &self,
-        connection: Option<Connection>,
-        max_bytes: usize,
-    ) -> Result<Option<Batch>, Close> {
-        let state = &mut *self.state.lock();
-        state.check(connection)?;
-        let (mut calls, mut bytes) = (Vec::new(), 0);
-        while let Some(call) = state.queue.front().and_then(|id| state.calls.get_mut(id)) {
-            bytes += call.frame.len();
-            if bytes > max_bytes && !calls.is_empty() {
-                break;
-            }
-            call.sent = true;
-            calls.push(call.frame.clone());
-            state.queue.pop_front();
-            state.sent += 1;
-        }
-        let batch = Batch {
-            calls,
-            cancels: std::mem::take(&mut state.cancels),
-            echoes: std::mem::take(&mut state.echoes),
-        };
-        let is_empty =
-            batch.calls.is_empty() && batch.cancels.is_empty() && batch.echoes.is_empty();
-        Ok((!is_empty).then_some(batch))
     }
 
     /// Runs a call. Dropping the future cancels it.
