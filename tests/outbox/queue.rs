@@ -1,0 +1,122 @@
+//! What goes into the outbox, and whose it is.
+
+use serde_json::json;
+
+use super::{each, messages, team};
+use crate::runs::unreachable;
+use crate::support::Sandbox;
+use crate::support::clients::{Client, Sdk};
+use crate::support::tower::Tower;
+
+const SAVE: [&str; 6] = ["checkpoint", "save", "--phase", "03-api", "--task", "03.2"];
+
+#[test]
+fn a_failed_checkpoint_is_kept_and_the_next_command_loads_it() {
+    let (mut tower, dev) = team();
+    tower.kill();
+    let failed = dev.run(&SAVE).fails(3, "the checkpoint is kept in the outbox");
+    assert!(failed.stderr.starts_with("Control Tower MCP unavailable."));
+    dev.run(&["activity", "Not kept"]).fails(3, "--queue");
+    assert!(!dev.path(".autopilot").exists());
+
+    tower.restart();
+    assert_eq!(dev.json(&["checkpoint", "load"])["state"]["task"], "03.2");
+    assert_eq!(dev.json(&["sync", "--list"])["entries"], json!([]));
+    assert!(messages(&dev).is_empty());
+}
+
+#[test]
+fn an_agent_is_told_that_its_failed_checkpoint_is_kept() {
+    let (mut tower, dev) = team();
+    let mut agent = Client::stdio(Sdk::TypeScript1, &dev, &["mcp"]);
+    tower.kill();
+    let failed = agent.call("checkpoint_save", json!({ "state": { "task": "03.2" } }));
+    assert!(failed["isError"] == true && failed.to_string().contains("kept in the outbox"), "{failed}");
+    tower.restart();
+    assert_eq!(agent.ok("checkpoint_load", json!({}))["state"]["task"], "03.2");
+}
+
+#[test]
+fn queue_succeeds_with_one_line_and_a_late_replay_hides_no_newer_work() {
+    let (mut tower, dev) = team();
+    tower.kill();
+    let queued = dev.run(&[&SAVE[..], &["--queue"]].concat()).fails(0, "Queued");
+    assert_eq!(queued.stderr.lines().count(), 1, "{queued}");
+
+    tower.restart();
+    let other_machine = dev.with_env("AUTOPILOT_HOME", dev.path("~/other").display());
+    other_machine.run(&["checkpoint", "save", "--phase", "04-ui", "--task", "04.1"]).ok();
+    assert_eq!(dev.json(&["sync"])["sent"], 1);
+    assert_eq!(dev.json(&["checkpoint", "load"])["state"]["task"], "04.1");
+}
+
+#[test]
+fn a_record_goes_only_to_its_own_tower_and_user_whatever_the_token() {
+    let (mut tower, dev) = team();
+    tower.kill();
+    dev.run(&["activity", "Private", "--queue"]).ok();
+    tower.restart();
+
+    let second = Tower::start(&Sandbox::new());
+    for other in [second.client(&dev, &second.user("dev", "member")), tower.client(&dev, &tower.user("lead", "member"))] {
+        let synced = other.json(&["sync"]);
+        assert_eq!(json!([synced["sent"], synced["pending"], synced["elsewhere"]]), json!([0, 0, 1]));
+        assert!(messages(&other).is_empty());
+        assert!(other.run(&["altitude"]).ok().stdout.contains("1 record waiting for another tower"));
+    }
+    assert_eq!(messages(&tower.client(&dev, &tower.token("dev", &[]))), ["Private"]);
+}
+
+#[test]
+fn a_refused_token_discards_nothing() {
+    let (tower, dev) = team();
+    let token = tower.token("dev", &[]);
+    let revoked = tower.client(&dev, &token);
+    tower.revoke(&token);
+    revoked.run(&SAVE).fails(4, "kept in the outbox");
+    revoked.run(&["activity", "Also kept", "--queue"]).fails(4, "kept in the outbox");
+    revoked.run(&["sync"]).fails(4, "2 still in the outbox");
+    assert_eq!(dev.json(&["sync"])["sent"], 2);
+}
+
+#[test]
+fn a_rejected_record_is_set_aside_and_blocks_nothing() {
+    let (mut tower, dev) = team();
+    let mut agent = Client::stdio(Sdk::TypeScript1, &dev, &["mcp", "--queue"]);
+    tower.kill();
+    agent.ok("activity_log", json!({ "message": "Before" }));
+    agent.ok("activity_log", json!({ "message": "Of no flight", "execution_id": "0195f3a0-0000-7000-8000-000000000000" }));
+    agent.ok("activity_log", json!({ "message": "After" }));
+    tower.restart();
+
+    let synced = dev.run(&["sync", "--json"]).fails(1, "rejected: ").json();
+    assert_eq!(json!([synced["sent"], synced["pending"], synced["rejected"]]), json!([2, 0, 1]));
+    assert_eq!(messages(&dev), ["Before", "After"]);
+    assert_eq!(dev.json(&["sync"])["rejected"], 1);
+    assert!(dev.run(&["altitude"]).ok().stdout.contains("1 record rejected"));
+    dev.run(&["sync", "--retry"]).fails(1, "rejected: ");
+
+    let entries = dev.json(&["sync", "--list"])["entries"].take();
+    assert_eq!(each(&entries, "content")[0]["entry"]["message"], "Of no flight");
+    dev.run(&["sync", "--discard", &entries[0]["id"].to_string()]).ok();
+    assert_eq!(dev.json(&["sync"])["rejected"], 0);
+}
+
+#[test]
+fn a_write_that_can_be_neither_sent_nor_queued_fails() {
+    let sandbox = unreachable(&Sandbox::new());
+    sandbox.write("~/autopilot", "a file in the way");
+    sandbox.run(&["activity", "Nowhere to go", "--queue"]).fails(3, "could not be kept in the outbox either");
+}
+
+#[test]
+fn an_empty_outbox_is_checked_without_the_ledger() {
+    let (mut tower, dev) = team();
+    tower.kill();
+    dev.run(&["activity", "Queued", "--queue"]).ok();
+    tower.restart();
+    dev.run(&["activity", "Drains"]).ok();
+    dev.write("~/autopilot/ledger.db", "opening this would fail");
+    crate::runs::silent(dev.run(&["activity", "Needs no ledger"]));
+    assert_eq!(messages(&dev), ["Queued", "Drains", "Needs no ledger"]);
+}
