@@ -1,5 +1,7 @@
 //! `autopilot sync`.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -9,7 +11,7 @@ use super::link::{Fate, Link};
 use super::{COST, messages, team, total_cost};
 use crate::support::clients::{Client, Sdk};
 use crate::support::tower::Tower;
-use crate::support::{Outcome, Sandbox};
+use crate::support::Sandbox;
 
 #[test]
 fn local_history_and_captured_usage_go_up_once() {
@@ -72,12 +74,14 @@ fn a_config_caught_in_mid_write_still_sends_the_checkpoint_to_the_tower() {
     let headers = json!({ "Authorization": format!("Bearer {}", tower.admin_token) });
     let entry = json!({ "type": "http", "url": format!("{}/mcp", tower.url), "headers": headers });
     sandbox.write("~/.claude.json", "");
-    let mut save = sandbox.command(&["checkpoint", "save", "--phase", "03-api", "--task", "03.2"]);
-    let save = save.stderr(std::process::Stdio::piped()).spawn().unwrap();
-    // The owner's pause between emptying the file and filling it.
-    std::thread::sleep(std::time::Duration::from_millis(50));
+    let save = ["checkpoint", "save", "--phase", "03-api", "--task", "03.2"];
+    let mut save = sandbox.with_env("AUTOPILOT_LOG", "debug").command(&save);
+    let mut save = save.stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(save.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("reading it again")));
     sandbox.write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
-    Outcome::from(save.wait_with_output().unwrap()).fails(0, "saved via Control Tower");
+    assert!(log.any(|line| line == "Checkpoint saved via Control Tower"));
+    assert!(save.wait().unwrap().success());
     assert_eq!(sandbox.json(&["checkpoint", "load"])["state"]["task"], "03.2");
     assert!(!sandbox.path(".autopilot").exists());
 }
