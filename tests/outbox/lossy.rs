@@ -38,14 +38,29 @@ fn a_thousand_mixed_writes_through_a_lossy_link_are_each_stored_once() {
         let mut tool = |name, arguments| drop(agent.ok(name, arguments));
         match (n % 5, n % 7 == 0) {
             (0, true) => command(&["activity", text]),
-            (1, true) => command(&["progress", "--phase", "p", "--task", text, "--status", "completed", text]),
+            (1, true) => command(&[
+                "progress",
+                "--phase",
+                "p",
+                "--task",
+                text,
+                "--status",
+                "completed",
+                text,
+            ]),
             (2, true) => command(&["checkpoint", "save", "--phase", "p", "--task", text]),
             (3, true) => command(&COST),
             (_, true) => drop(run.emit(decision(n)).ok()),
             (0, _) => tool("activity_log", json!({ "message": text })),
-            (1, _) => tool("progress_update", json!({ "phase": "p", "task": text, "status": "completed", "message": text })),
+            (1, _) => tool(
+                "progress_update",
+                json!({ "phase": "p", "task": text, "status": "completed", "message": text }),
+            ),
             (2, _) => tool("checkpoint_save", json!({ "state": { "phase": "p", "task": text } })),
-            (3, _) => tool("cost_record", json!({ "model": "m", "input_tokens": 10, "output_tokens": 1, "cost": 0.4 })),
+            (3, _) => tool(
+                "cost_record",
+                json!({ "model": "m", "input_tokens": 10, "output_tokens": 1, "cost": 0.4 }),
+            ),
             _ => tool("emit_event", json!({ "runDir": run.dir, "event": decision(n) })),
         }
     }
@@ -57,8 +72,15 @@ fn a_thousand_mixed_writes_through_a_lossy_link_are_each_stored_once() {
     };
     assert_eq!(messages(&direct), numbers(&[0, 1]));
     assert_eq!(total_cost(&direct), 80.0);
-    let project = call(&tower, &tower.admin_token, "project_list", json!({}))["structuredContent"]["projects"][0]["id"].take();
-    let listed = call(&tower, &tower.admin_token, "checkpoint_list", json!({ "project_id": project, "limit": 1000 }));
+    let project = call(&tower, &tower.admin_token, "project_list", json!({}))["structuredContent"]
+        ["projects"][0]["id"]
+        .take();
+    let listed = call(
+        &tower,
+        &tower.admin_token,
+        "checkpoint_list",
+        json!({ "project_id": project, "limit": 1000 }),
+    );
     let states = json!(each(&listed["structuredContent"]["checkpoints"], "state"));
     assert_eq!(each(&states, "task").into_iter().rev().collect::<Vec<_>>(), numbers(&[2]));
     let lines = held(&tower, &tower.admin_token, &run.dir).lines;
@@ -71,7 +93,9 @@ fn a_write_whose_reply_was_lost_is_stored_once_across_a_restart_and_two_syncs() 
     let (mut tower, direct) = team();
     let link = Link::to(&tower);
     let dev = direct.with_env("AUTOPILOT_URL", &link.url);
-    link.judge(|request| if request.contains("cost_record") { Fate::ReplyLost } else { Fate::Passes });
+    link.judge(
+        |request| if request.contains("cost_record") { Fate::ReplyLost } else { Fate::Passes },
+    );
     let first = dev.json(&[&COST[..], &["--queue"]].concat());
     assert_eq!((&first["queued"], total_cost(&direct)), (&json!(true), json!(0.4)));
 

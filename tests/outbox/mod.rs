@@ -32,5 +32,15 @@ fn total_cost(sandbox: &Sandbox) -> Value {
     sandbox.json(&["cost", "report"])["total"]["cost"].take()
 }
 
-const COST: [&str; 10] =
-    ["cost", "record", "--model", "m", "--input-tokens", "10", "--output-tokens", "1", "--cost", "0.40"];
+const COST: [&str; 10] = [
+    "cost",
+    "record",
+    "--model",
+    "m",
+    "--input-tokens",
+    "10",
+    "--output-tokens",
+    "1",
+    "--cost",
+    "0.40",
+];

@@ -31,7 +31,10 @@ fn an_agent_is_told_that_its_failed_checkpoint_is_kept() {
     let mut agent = Client::stdio(Sdk::TypeScript1, &dev, &["mcp"]);
     tower.kill();
     let failed = agent.call("checkpoint_save", json!({ "state": { "task": "03.2" } }));
-    assert!(failed["isError"] == true && failed.to_string().contains("kept in the outbox"), "{failed}");
+    assert!(
+        failed["isError"] == true && failed.to_string().contains("kept in the outbox"),
+        "{failed}"
+    );
     tower.restart();
     assert_eq!(agent.ok("checkpoint_load", json!({}))["state"]["task"], "03.2");
 }
@@ -58,11 +61,19 @@ fn a_record_goes_only_to_its_own_tower_and_user_whatever_the_token() {
     tower.restart();
 
     let second = Tower::start(&Sandbox::new());
-    for other in [second.client(&dev, &second.user("dev", "member")), tower.client(&dev, &tower.user("lead", "member"))] {
+    for other in [
+        second.client(&dev, &second.user("dev", "member")),
+        tower.client(&dev, &tower.user("lead", "member")),
+    ] {
         let synced = other.json(&["sync"]);
-        assert_eq!(json!([synced["sent"], synced["pending"], synced["elsewhere"]]), json!([0, 0, 1]));
+        assert_eq!(
+            json!([synced["sent"], synced["pending"], synced["elsewhere"]]),
+            json!([0, 0, 1])
+        );
         assert!(messages(&other).is_empty());
-        assert!(other.run(&["altitude"]).ok().stdout.contains("1 record waiting for another tower"));
+        assert!(
+            other.run(&["altitude"]).ok().stdout.contains("1 record waiting for another tower")
+        );
     }
     assert_eq!(messages(&tower.client(&dev, &tower.token("dev", &[]))), ["Private"]);
 }
@@ -106,7 +117,9 @@ fn a_rejected_record_is_set_aside_and_blocks_nothing() {
 fn a_write_that_can_be_neither_sent_nor_queued_fails() {
     let sandbox = unreachable(&Sandbox::new());
     sandbox.write("~/autopilot", "a file in the way");
-    sandbox.run(&["activity", "Nowhere to go", "--queue"]).fails(3, "could not be kept in the outbox either");
+    sandbox
+        .run(&["activity", "Nowhere to go", "--queue"])
+        .fails(3, "could not be kept in the outbox either");
 }
 
 #[test]

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::link::{Fate, Link};
 use super::{COST, messages, team, total_cost};
+use crate::support::Sandbox;
 use crate::support::clients::{Client, Sdk};
 use crate::support::tower::Tower;
-use crate::support::Sandbox;
 
 #[test]
 fn local_history_and_captured_usage_go_up_once() {
@@ -79,7 +79,8 @@ fn a_config_caught_in_mid_write_still_sends_the_checkpoint_to_the_tower() {
     let mut save = save.stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(save.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.contains("reading it again")));
-    sandbox.write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
+    sandbox
+        .write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
     assert!(log.any(|line| line == "Checkpoint saved via Control Tower"));
     assert!(save.wait().unwrap().success());
     assert_eq!(sandbox.json(&["checkpoint", "load"])["state"]["task"], "03.2");

@@ -18,7 +18,12 @@ fn twenty_runs_started_at_once_for_one_ticket_are_twenty_runs() {
     for mode in ["--local", "--without-mcp"] {
         let runs: Vec<_> = std::thread::scope(|scope| {
             let start = |_| scope.spawn(move || Run::start(sandbox, &["--ticket", "41", mode]));
-            (0..20).map(start).collect::<Vec<_>>().into_iter().map(|run| run.join().unwrap()).collect()
+            (0..20)
+                .map(start)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .map(|run| run.join().unwrap())
+                .collect()
         });
         assert_eq!(runs.iter().map(|run| &run.dir).collect::<HashSet<_>>().len(), 20);
         for run in runs {
@@ -33,7 +38,9 @@ fn a_ticket_or_slug_cannot_leave_the_base() {
     let sandbox = local();
     for flag in ["--ticket", "--slug"] {
         for name in ["../../../escape", "..", "a/b", "a\\b", "", ".hidden"] {
-            sandbox.run(&["run", "init", "--task", "t", flag, name]).fails(2, "must be a plain name");
+            sandbox
+                .run(&["run", "init", "--task", "t", flag, name])
+                .fails(2, "must be a plain name");
         }
     }
     sandbox.run(&["run", "init", "--task", "t", "--ticket", "##"]).fails(2, "ticketId");
@@ -44,8 +51,12 @@ fn a_ticket_or_slug_cannot_leave_the_base() {
 #[test]
 fn a_config_that_could_not_be_read_back_is_refused() {
     let sandbox = local();
-    for (config, key) in [(r#"{"maxReviewRounds":"3"}"#, "maxReviewRounds"), (r#"{"effort":null}"#, "effort")] {
-        sandbox.run(&["run", "init", "--task", "t", "--config", config]).fails(2, &format!("config.{key} must be"));
+    for (config, key) in
+        [(r#"{"maxReviewRounds":"3"}"#, "maxReviewRounds"), (r#"{"effort":null}"#, "effort")]
+    {
+        sandbox
+            .run(&["run", "init", "--task", "t", "--config", config])
+            .fails(2, &format!("config.{key} must be"));
     }
     assert!(!sandbox.path("~/.ai").exists());
 }
@@ -76,7 +87,9 @@ fn an_emitted_event_cannot_start_or_end_a_run() {
 #[test]
 fn a_folder_that_is_no_run_is_left_alone() {
     let run = Run::local();
-    run.sandbox.run(&["run", "event", ".", &started("planning").to_string()]).fails(1, "is not a run's folder");
+    run.sandbox
+        .run(&["run", "event", ".", &started("planning").to_string()])
+        .fails(1, "is not a run's folder");
     assert_eq!(run.sandbox.project.read_dir().unwrap().count(), 0);
     run.write("run-index.json", "{\n\"version\": 3,");
     run.complete("completed").fails(1, "run-index.json:2");
@@ -94,17 +107,29 @@ fn an_event_after_a_torn_line_survives_and_the_index_is_replaced_whole() {
 
     std::fs::hard_link(run.path("run-index.json"), run.path("as-a-reader-has-it")).unwrap();
     silent(run.complete("completed"));
-    assert!(run.index()["completedAt"].is_string() && !run.read("as-a-reader-has-it").contains("completedAt"));
+    assert!(
+        run.index()["completedAt"].is_string()
+            && !run.read("as-a-reader-has-it").contains("completedAt")
+    );
 }
 
 #[test]
 fn a_damaged_log_shows_as_damaged() {
     let run = Run::local();
-    run.write("run-log.jsonl", run.read("run-log.jsonl") + "\nnoise\n{\"t\":\"x\",\"event\":\"phase_started\"}\n");
+    run.write(
+        "run-log.jsonl",
+        run.read("run-log.jsonl") + "\nnoise\n{\"t\":\"x\",\"event\":\"phase_started\"}\n",
+    );
     let state = run.state();
     let damage = json!([{ "line": 3, "reason": "the line is not a JSON object" }, { "line": 4, "reason": "phase: required" }]);
     assert_eq!((&state["damagedLines"], &state["damage"]), (&json!(2), &damage));
-    assert!(run.sandbox.run(&["run", "state", &run.dir]).ok().stdout.contains("run-log.jsonl:4: phase: required"));
+    assert!(
+        run.sandbox
+            .run(&["run", "state", &run.dir])
+            .ok()
+            .stdout
+            .contains("run-log.jsonl:4: phase: required")
+    );
     assert!(run.sandbox.run(&["run", "list"]).ok().stdout.contains("in progress, damaged"));
 }
 
@@ -112,7 +137,11 @@ fn a_damaged_log_shows_as_damaged() {
 fn tracked_and_untracked_runs_share_a_base_and_broken_preferences_stop_both() {
     let sandbox = Sandbox::new();
     for mode in ["--local", "--without-mcp"] {
-        assert!(Run::start(&sandbox, &[mode]).path("").starts_with(sandbox.path("~/.ai/projects/project")));
+        assert!(
+            Run::start(&sandbox, &[mode])
+                .path("")
+                .starts_with(sandbox.path("~/.ai/projects/project"))
+        );
     }
     sandbox.write(".agents/preferences.yaml", "artifacts:\n  base_dir: [unclosed\n");
     for mode in ["--local", "--without-mcp"] {
@@ -123,7 +152,9 @@ fn tracked_and_untracked_runs_share_a_base_and_broken_preferences_stop_both() {
 #[test]
 fn a_phase_may_end_as_needing_manual_review() {
     let run = Run::local();
-    run.emit_all([json!({ "event": "phase_completed", "phase": "review", "status": "needs_manual_review" })]);
+    run.emit_all([
+        json!({ "event": "phase_completed", "phase": "review", "status": "needs_manual_review" }),
+    ]);
     assert_eq!(run.state()["phases"]["parallelReview"]["status"], "needs_manual_review");
 }
 
@@ -132,7 +163,11 @@ fn the_reviews_totals_are_current_in_mid_review() {
     let run = Run::local();
     let totals = || {
         let review = run.state()["phases"]["parallelReview"].take();
-        json!([review["reviewRoundsUsed"], review["aggregatedCriticality"], review["selectiveReReview"]["additionalFixCycleRan"]])
+        json!([
+            review["reviewRoundsUsed"],
+            review["aggregatedCriticality"],
+            review["selectiveReReview"]["additionalFixCycleRan"]
+        ])
     };
     run.emit_all([started("review"), reviewed("code", "high"), reviewed("tests", "low")]);
     assert_eq!(totals(), json!([1, "high", null]));
@@ -150,12 +185,17 @@ fn the_reviews_totals_are_current_in_mid_review() {
 fn iterations_and_usage_must_make_sense() {
     let run = Run::local();
     for iteration in [json!(0), json!(-1), json!(1.5), json!(1e9)] {
-        run.emit(json!({ "event": "coder_fix_started", "iteration": iteration })).fails(2, "from 1 to 100");
+        run.emit(json!({ "event": "coder_fix_started", "iteration": iteration }))
+            .fails(2, "from 1 to 100");
     }
-    run.emit(json!({ "event": "coder_fix_completed", "iteration": 1, "tokens": -5 })).fails(2, "tokens: must not be negative");
+    run.emit(json!({ "event": "coder_fix_completed", "iteration": 1, "tokens": -5 }))
+        .fails(2, "tokens: must not be negative");
     run.emit_all([json!({ "event": "coder_fix_started", "iteration": 3 })]);
     let rounds = run.state()["phases"]["parallelReview"]["iterations"].take();
-    assert_eq!((&rounds[0], &rounds[1]), (&json!({ "reviewers": [] }), &json!({ "reviewers": [] })));
+    assert_eq!(
+        (&rounds[0], &rounds[1]),
+        (&json!({ "reviewers": [] }), &json!({ "reviewers": [] }))
+    );
     assert!(rounds[2]["coderFixStartedAt"].is_string());
 }
 
@@ -163,13 +203,17 @@ fn iterations_and_usage_must_make_sense() {
 fn nothing_that_was_accepted_vanishes_from_the_state() {
     let run = Run::local();
     run.emit_all([reviewed("never dispatched", "low"), started("review"), started("review")]);
-    assert_eq!(run.state()["phases"]["parallelReview"]["reviewers"]["never dispatched"]["criticality"], "low");
+    assert_eq!(
+        run.state()["phases"]["parallelReview"]["reviewers"]["never dispatched"]["criticality"],
+        "low"
+    );
 
     let completed = |key: &str, value| json!({ "event": "phase_completed", "phase": "planning", "status": "completed", key: value });
     run.emit(completed("tool_uses", json!(3))).fails(2, "write `toolUses`");
     run.emit(completed("tokns", json!(3))).fails(2, "write `tokens`");
     run.emit(completed("mood", json!(3))).fails(0, "it was dropped: mood");
-    run.emit(completed("data", json!({ "stepCount": "4" }))).fails(0, "data.stepCount is in the log but not in the state");
+    run.emit(completed("data", json!({ "stepCount": "4" })))
+        .fails(0, "data.stepCount is in the log but not in the state");
 }
 
 #[test]
@@ -181,7 +225,10 @@ fn an_artifact_is_a_file_in_the_runs_folder_and_is_listed_once() {
     silent(run.artifact("01_coder_plan.md"));
     silent(run.artifact(&run.path("01_coder_plan.md").display().to_string()));
     let artifacts = run.state()["artifacts"].take();
-    assert_eq!((artifacts.as_array().unwrap().len(), &artifacts[0]["roleType"]), (1, &json!("author")));
+    assert_eq!(
+        (artifacts.as_array().unwrap().len(), &artifacts[0]["roleType"]),
+        (1, &json!("author"))
+    );
 }
 
 #[test]
@@ -196,10 +243,15 @@ fn no_path_depends_on_the_servers_folder_and_the_id_is_the_start_time() {
         ("get_run_state", json!({ "runDir": "runs/1" })),
     ] {
         let result = agent.call(tool, arguments);
-        assert!(result["isError"] == true && result.to_string().contains("must be an absolute path"), "{result}");
+        assert!(
+            result["isError"] == true && result.to_string().contains("must be an absolute path"),
+            "{result}"
+        );
     }
     let run = agent.ok("init_run", init_arguments(&sandbox));
-    let digits = |key: &str| run[key].as_str().unwrap().chars().filter(char::is_ascii_digit).take(14).collect::<String>();
+    let digits = |key: &str| {
+        run[key].as_str().unwrap().chars().filter(char::is_ascii_digit).take(14).collect::<String>()
+    };
     assert_eq!(digits("runId"), digits("timestamp"));
 }
 
@@ -209,9 +261,18 @@ fn artifact_100_follows_99_and_an_unknown_policy_is_an_error() {
     run.sandbox.run(&["run", "change-summary", &run.dir]).fails(1, "no change summary yet");
     run.write("99_coder_change-summary.md", "");
     run.write("100_coder_change-summary.md", "");
-    assert!(run.sandbox.run(&["run", "change-summary", &run.dir]).ok().stdout.ends_with("/100_coder_change-summary.md\n"));
+    assert!(
+        run.sandbox
+            .run(&["run", "change-summary", &run.dir])
+            .ok()
+            .stdout
+            .ends_with("/100_coder_change-summary.md\n")
+    );
 
     let file = set_policy(&run.sandbox, ".agents/preferences.yaml", "requird");
-    let cause = format!("{}: `requird` is not an MCP policy: use required, optional or prompt", file.display());
+    let cause = format!(
+        "{}: `requird` is not an MCP policy: use required, optional or prompt",
+        file.display()
+    );
     run.sandbox.run(&["run", "init", "--task", "t"]).fails(7, &cause);
 }

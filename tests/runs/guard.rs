@@ -62,12 +62,16 @@ fn with_mcp_available_there_is_no_prompt_and_no_notice() {
     let sandbox = Sandbox::new();
     let tower = Tower::start(&sandbox);
     let registered = Sandbox::new();
-    let entry = json!({ "mcpServers": { "autopilot": { "command": "autopilot", "args": ["mcp"] } } });
+    let entry =
+        json!({ "mcpServers": { "autopilot": { "command": "autopilot", "args": ["mcp"] } } });
     registered.write(".mcp.json", entry.to_string());
     let forced = unreachable(&sandbox).with_env("AUTOPILOT_LOCAL", 1);
     for sandbox in [tower.client(&sandbox, &tower.admin_token), registered, forced] {
         let (code, screen) = Terminal::start(&sandbox, &INIT).finish();
-        assert!(code == 0 && screen.lines().count() == 2 && screen.contains(", tracked"), "{screen}");
+        assert!(
+            code == 0 && screen.lines().count() == 2 && screen.contains(", tracked"),
+            "{screen}"
+        );
     }
 }
 
@@ -86,9 +90,11 @@ fn a_refused_token_or_a_bad_argument_is_no_matter_of_policy() {
 #[test]
 fn a_server_without_the_run_tools_counts_as_unavailable() {
     let sandbox = Sandbox::new();
-    let program = crate::support::clients::package("@modelcontextprotocol/server-everything/dist/index.js");
+    let program =
+        crate::support::clients::package("@modelcontextprotocol/server-everything/dist/index.js");
     let entry = json!({ "command": crate::support::clients::node_path(), "args": [program] });
-    sandbox.write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
+    sandbox
+        .write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
     let sandbox = sandbox.with_env("AUTOPILOT_TIMEOUT", 60);
     sandbox.run(&INIT).fails(5, "lacks Autopilot's `init_run` tool");
     assert_eq!(Run::start(&sandbox, &["--without-mcp"]).started["tracked"], false);

@@ -91,7 +91,10 @@ pub(crate) fn unreachable(sandbox: &Sandbox) -> Sandbox {
 
 #[track_caller]
 pub(crate) fn silent(outcome: Outcome) {
-    assert!(outcome.code == 0 && outcome.stdout.is_empty() && outcome.stderr.is_empty(), "{outcome}");
+    assert!(
+        outcome.code == 0 && outcome.stdout.is_empty() && outcome.stderr.is_empty(),
+        "{outcome}"
+    );
 }
 
 fn started(phase: &str) -> Value {

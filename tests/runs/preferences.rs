@@ -37,7 +37,9 @@ fn other_tools_keys_and_any_usual_encoding_are_fine() {
     for bytes in [text.as_bytes().to_vec(), format!("\u{feff}{text}").into_bytes(), utf16] {
         let sandbox = local();
         sandbox.write(USER, bytes);
-        assert!(Run::start(&sandbox, &[]).path("").starts_with(sandbox.path("größe/runs/projects")));
+        assert!(
+            Run::start(&sandbox, &[]).path("").starts_with(sandbox.path("größe/runs/projects"))
+        );
     }
 }
 
@@ -57,7 +59,10 @@ fn an_alias_bomb_or_a_huge_file_is_refused() {
     let sandbox = local();
     let mut bomb = "orchestration:\n  a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n".to_owned();
     for level in 1..12 {
-        bomb += &format!("  a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 10].join(", "));
+        bomb += &format!(
+            "  a{level}: &a{level} [{}]\n",
+            vec![format!("*a{}", level - 1); 10].join(", ")
+        );
     }
     sandbox.write(PROJECT, bomb);
     sandbox.run(&INIT).fails(7, "preferences.yaml");

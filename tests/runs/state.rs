@@ -31,7 +31,8 @@ fn every_event() -> Run {
     std::fs::create_dir_all(&dir).expect("a new folder");
     let run = Run { sandbox, dir: dir.display().to_string(), started: Value::Null };
     let context = json!({ "runId": "20260402-090000Z", "projectSlug": "project", "ticketId": "41", "projectRoot": "/notes", "branch": "main", "task": "Add \u{1b}[2Jsearch", "startedAt": at(0) });
-    let index = json!({ "version": 3, "context": context, "config": { "effort": "low", "models": {} } });
+    let index =
+        json!({ "version": 3, "context": context, "config": { "effort": "low", "models": {} } });
     run.write("run-index.json", index.to_string());
     let lines = events.as_array().into_iter().flatten().enumerate().map(|(minute, event)| {
         let mut event = event.clone();
@@ -113,15 +114,24 @@ fn the_list_finds_runs_in_both_bases_and_shows_what_is_wrong_with_each() {
                          7       untracked                        ~/ai-artifacts/projects/project/7/20260403-090000Z-orchestrated
     2026-04-02 09:00:00  41      failed      Add \u{1b}[2Jsearch  ~/.ai/projects/project/tickets/41/20260402-090000Z
     ");
-    let count = |args: &[&str]| sandbox.json(&[&["run", "list"], args].concat())["runs"].as_array().map(Vec::len);
-    assert_eq!([count(&["--global"]), count(&["--ticket", "#41"]), count(&["--limit", "2"])], [4, 1, 2].map(Some));
+    let count = |args: &[&str]| {
+        sandbox.json(&[&["run", "list"], args].concat())["runs"].as_array().map(Vec::len)
+    };
+    assert_eq!(
+        [count(&["--global"]), count(&["--ticket", "#41"]), count(&["--limit", "2"])],
+        [4, 1, 2].map(Some)
+    );
 }
 
 #[test]
 fn an_event_past_the_limits_is_refused() {
     let run = Run::local();
     let emit = |json: String| run.sandbox.run_with(&["run", "event", &run.dir, "-"], json);
-    let with_data = |data: String| format!(r#"{{"event":"phase_completed","phase":"planning","status":"completed","data":{{"a":{data}}}}}"#);
+    let with_data = |data: String| {
+        format!(
+            r#"{{"event":"phase_completed","phase":"planning","status":"completed","data":{{"a":{data}}}}}"#
+        )
+    };
     emit(with_data(format!("\"{}\"", "x".repeat(1024 * 1024)))).fails(2, "at most 1048576 bytes");
     emit(with_data("[".repeat(100_000) + &"]".repeat(100_000))).fails(2, "Event validation failed");
     emit(with_data(format!("\"{}\"", "x".repeat(1000 * 1000)))).ok();

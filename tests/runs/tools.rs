@@ -12,7 +12,8 @@ fn an_orchestrator_tracks_a_whole_run_with_no_tower() {
     set_policy(&sandbox, ".agents/preferences.yaml", "required");
     let mut agent = Client::stdio(Sdk::TypeScript1, &sandbox, &["mcp"]);
     let names: Vec<_> = agent.tools().iter().map(|tool| tool["name"].clone()).collect();
-    let run_tools = json!(["init_run", "emit_event", "register_artifact", "complete_run", "get_run_state"]);
+    let run_tools =
+        json!(["init_run", "emit_event", "register_artifact", "complete_run", "get_run_state"]);
     assert!(names.ends_with(run_tools.as_array().unwrap()), "{names:?}");
 
     let mut arguments = init_arguments(&sandbox);
@@ -25,10 +26,20 @@ fn an_orchestrator_tracks_a_whole_run_with_no_tower() {
 
     let mut event = started("implementation");
     event["t"] = "replaced".into();
-    assert_eq!(agent.ok("emit_event", json!({ "runDir": dir, "event": event })), json!({ "success": true }));
-    let bad = agent.call("emit_event", json!({ "runDir": dir, "event": { "event": "reviewer_completed", "status": 3 } }));
+    assert_eq!(
+        agent.ok("emit_event", json!({ "runDir": dir, "event": event })),
+        json!({ "success": true })
+    );
+    let bad = agent.call(
+        "emit_event",
+        json!({ "runDir": dir, "event": { "event": "reviewer_completed", "status": 3 } }),
+    );
     let error = bad["structuredContent"]["error"].as_str().unwrap();
-    assert!(bad["isError"] == true && error.starts_with("Event validation failed: reviewer: required; status: "), "{bad}");
+    assert!(
+        bad["isError"] == true
+            && error.starts_with("Event validation failed: reviewer: required; status: "),
+        "{bad}"
+    );
     assert!(error.ends_with("; criticality: required"), "{error}");
 
     std::fs::write(dir.join("01_coder_plan.md"), "Plan").unwrap();
@@ -37,12 +48,21 @@ fn an_orchestrator_tracks_a_whole_run_with_no_tower() {
     agent.ok("complete_run", json!({ "runDir": dir, "status": "completed" }));
 
     let state = agent.ok("get_run_state", json!({ "runDir": dir }));
-    assert!(shaped(&state["phases"]["implementation"]["startedAt"], "9999-99-99T99:99:99.999Z"), "{state}");
+    assert!(
+        shaped(&state["phases"]["implementation"]["startedAt"], "9999-99-99T99:99:99.999Z"),
+        "{state}"
+    );
     let index = std::fs::read_to_string(dir.join("run-index.json")).unwrap();
     assert!(index.starts_with("{\n  \"version\": 3,\n") && index.ends_with("}\n"));
     let index: serde_json::Value = serde_json::from_str(&index).unwrap();
-    assert_eq!(index["config"], json!({ "maxReviewRounds": 3, "pipeline": ["implementation"], "extra": null }));
-    assert_eq!((&index["context"]["startedAt"], &index["completedAt"]), (&run["timestamp"], &state["completedAt"]));
+    assert_eq!(
+        index["config"],
+        json!({ "maxReviewRounds": 3, "pipeline": ["implementation"], "extra": null })
+    );
+    assert_eq!(
+        (&index["context"]["startedAt"], &index["completedAt"]),
+        (&run["timestamp"], &state["completedAt"])
+    );
     assert_eq!(state["artifacts"][0]["filename"], "01_coder_plan.md");
 }
 
@@ -52,14 +72,18 @@ fn the_guard_asks_by_elicitation() {
         let sandbox = unreachable(&Sandbox::new());
         let mut agent = Client::stdio_with_user(sdk, &sandbox, &["mcp"]);
         let declined = agent.call("init_run", init_arguments(&sandbox));
-        assert!(declined["isError"] == true && declined.to_string().contains("the answer was no"), "{sdk:?}: {declined}");
+        assert!(
+            declined["isError"] == true && declined.to_string().contains("the answer was no"),
+            "{sdk:?}: {declined}"
+        );
         assert!(json!(agent.events()).to_string().contains("continue without run tracking?"));
         assert!(!sandbox.path("~/.ai").exists());
 
         agent.answer(true);
         let run = agent.ok("init_run", init_arguments(&sandbox));
         assert_eq!(run["tracked"], false);
-        let emitted = agent.ok("emit_event", json!({ "runDir": run["runDir"], "event": started("planning") }));
+        let emitted = agent
+            .ok("emit_event", json!({ "runDir": run["runDir"], "event": started("planning") }));
         assert_eq!(emitted, json!({ "success": true }));
         assert_eq!(sandbox.path("~/.ai/projects/notes/tickets/41").read_dir().unwrap().count(), 1);
     }
@@ -68,7 +92,8 @@ fn the_guard_asks_by_elicitation() {
 #[test]
 fn a_client_that_cannot_ask_gets_an_abort_at_once() {
     let sandbox = unreachable(&Sandbox::new());
-    let result = Client::stdio(Sdk::TypeScript1, &sandbox, &["mcp"]).call("init_run", init_arguments(&sandbox));
+    let result = Client::stdio(Sdk::TypeScript1, &sandbox, &["mcp"])
+        .call("init_run", init_arguments(&sandbox));
     assert!(result["isError"] == true && result.to_string().contains("--without-mcp"), "{result}");
     assert!(!sandbox.path("~/.ai").exists());
 }

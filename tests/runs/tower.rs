@@ -19,8 +19,11 @@ pub(crate) struct Held {
 pub(crate) fn call(tower: &Tower, token: &str, tool: &str, arguments: Value) -> Value {
     let params = json!({ "name": tool, "arguments": arguments });
     let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
-    let request = tower.request("POST", "/mcp", token).header("accept", "application/json, text/event-stream");
-    let mut reply: Value = request.json(&body).send().and_then(|reply| reply.json()).expect("a JSON reply");
+    let request = tower
+        .request("POST", "/mcp", token)
+        .header("accept", "application/json, text/event-stream");
+    let mut reply: Value =
+        request.json(&body).send().and_then(|reply| reply.json()).expect("a JSON reply");
     reply["result"].take()
 }
 
@@ -34,7 +37,8 @@ pub(crate) fn held(tower: &Tower, token: &str, dir: &str) -> Held {
     let state = ask("get_run_state", json!({ "runDir": dir }));
     let name = json!({ "projectSlug": state["projectSlug"], "ticketId": state["ticketId"], "runId": state["runId"] });
     let mut run = ask("run_load", json!({ "run": { "name": name } }));
-    let parse = |line: &Value| serde_json::from_str(line["text"].as_str().expect("text")).expect("JSON");
+    let parse =
+        |line: &Value| serde_json::from_str(line["text"].as_str().expect("text")).expect("JSON");
     let lines = run["lines"].as_array().expect("lines").iter().map(parse).collect();
     Held { summary: run["summary"].take(), lines, state }
 }
@@ -42,9 +46,15 @@ pub(crate) fn held(tower: &Tower, token: &str, dir: &str) -> Held {
 fn survives_a_kill_in_mid_run(sandbox: &Sandbox, mut tower: Tower) {
     let token = tower.user("dev", "member");
     let run = Run::start(&tower.client(sandbox, &token), &["--ticket", "41"]);
-    run.emit_all([started("planning"), json!({ "event": "waiting_for_input", "reason": "idle_prompt" })]);
+    run.emit_all([
+        started("planning"),
+        json!({ "event": "waiting_for_input", "reason": "idle_prompt" }),
+    ]);
     let summary = held(&tower, &token, &run.dir).summary;
-    assert_eq!((&summary["phase"], &summary["waitingForInput"]), (&json!("planning"), &json!("idle_prompt")));
+    assert_eq!(
+        (&summary["phase"], &summary["waitingForInput"]),
+        (&json!("planning"), &json!("idle_prompt"))
+    );
 
     tower.kill();
     run.write("01_coder_change-summary.md", "Done");
@@ -68,14 +78,21 @@ fn survives_a_kill_in_mid_run(sandbox: &Sandbox, mut tower: Tower) {
     }
     let held = held(&tower, &token, &run.dir);
     assert_eq!((held.lines, held.state), (run.log(), run.state()));
-    let facts = ["status", "phase", "waitingForInput", "events", "late"].map(|key| &held.summary[key]);
+    let facts =
+        ["status", "phase", "waitingForInput", "events", "late"].map(|key| &held.summary[key]);
     assert_eq!(json!(facts), json!(["completed", "implementation", null, 7, false]));
 
-    let direct = || call(&tower, &token, "init_run", init_arguments(sandbox))["structuredContent"]["runDir"].take();
+    let direct = || {
+        call(&tower, &token, "init_run", init_arguments(sandbox))["structuredContent"]["runDir"]
+            .take()
+    };
     let (first, second) = (direct(), direct());
     assert_ne!(first, second);
     let waiting = json!({ "runDir": first, "event": { "event": "waiting_for_input", "reason": "idle_prompt" } });
-    assert_eq!(call(&tower, &token, "emit_event", waiting)["structuredContent"], json!({ "success": true }));
+    assert_eq!(
+        call(&tower, &token, "emit_event", waiting)["structuredContent"],
+        json!({ "success": true })
+    );
     let list = |filter| call(&tower, &token, "run_list", filter)["structuredContent"].take();
     let count = |filter| list(filter)["items"].as_array().map(Vec::len);
     assert_eq!(count(json!({ "waiting": true })), Some(1));
@@ -94,7 +111,10 @@ fn a_tower_killed_in_mid_run_gives_warnings_and_catches_up_on_sqlite() {
 #[test]
 fn a_tower_killed_in_mid_run_gives_warnings_and_catches_up_on_postgres() {
     let (sandbox, postgres) = (Sandbox::new(), Postgres::start());
-    survives_a_kill_in_mid_run(&sandbox, Tower::start_with(&sandbox, &["--database", &postgres.url]));
+    survives_a_kill_in_mid_run(
+        &sandbox,
+        Tower::start_with(&sandbox, &["--database", &postgres.url]),
+    );
 }
 
 #[test]
@@ -102,7 +122,8 @@ fn a_run_started_on_the_tower_gets_its_folder_from_run_state_and_sync() {
     let (tower_home, sandbox) = (Sandbox::new(), Sandbox::new());
     let tower = Tower::start(&tower_home);
     let client = tower.client(&sandbox, &tower.admin_token);
-    let mut agent = Client::http(Sdk::TypeScript1, &sandbox, &format!("{}/mcp", tower.url), &tower.admin_token);
+    let mut agent =
+        Client::http(Sdk::TypeScript1, &sandbox, &format!("{}/mcp", tower.url), &tower.admin_token);
     agent.tools();
     let begun = agent.ok("init_run", init_arguments(&sandbox));
     let named = format!("~/.ai/projects/notes/tickets/41/{}", begun["runId"].as_str().unwrap());
@@ -114,12 +135,16 @@ fn a_run_started_on_the_tower_gets_its_folder_from_run_state_and_sync() {
     let state = client.json(&["run", "state", &named]);
     assert_eq!(state, agent.ok("get_run_state", json!({ "runDir": named })));
 
-    let run = Run { sandbox: client, dir: sandbox.path(&named).display().to_string(), started: begun };
+    let run =
+        Run { sandbox: client, dir: sandbox.path(&named).display().to_string(), started: begun };
     agent.ok("emit_event", json!({ "runDir": named, "event": started("implementation") }));
     run.emit_all([decision("from the folder")]);
     agent.ok("complete_run", json!({ "runDir": named, "status": "failed", "reason": "Red" }));
     let late = agent.call("emit_event", json!({ "runDir": named, "event": started("review") }));
-    assert_eq!((&late["isError"], &late["structuredContent"]["success"]), (&json!(true), &json!(false)));
+    assert_eq!(
+        (&late["isError"], &late["structuredContent"]["success"]),
+        (&json!(true), &json!(false))
+    );
     let other = agent.ok("init_run", init_arguments(&sandbox));
 
     assert_eq!(run.sandbox.json(&["sync"])["runs_written"], 2);
@@ -137,7 +162,8 @@ fn teammates_may_read_a_run_but_not_add_to_it() {
     let run = Run::start(&tower.client(&sandbox, &tower.user("dev", "member")), &[]);
     let lead = tower.user("lead", "member");
     assert_eq!(held(&tower, &lead, &run.dir).summary["user"], "dev");
-    let refused = call(&tower, &lead, "complete_run", json!({ "runDir": run.dir, "status": "failed" }));
+    let refused =
+        call(&tower, &lead, "complete_run", json!({ "runDir": run.dir, "status": "failed" }));
     assert!(refused["structuredContent"]["error"].as_str().unwrap().contains("started by `dev`"));
 }
 
@@ -160,7 +186,8 @@ fn an_event_that_never_reached_the_outbox_goes_up_with_the_next() {
     let tower = Tower::start(&sandbox);
     let run = Run::start(&tower.client(&sandbox, &tower.admin_token), &[]);
     // What a writer leaves that is killed between the log and the tower.
-    let line = json!({ "t": "2026-04-02T08:15:30.120Z", "event": "phase_started", "phase": "planning" });
+    let line =
+        json!({ "t": "2026-04-02T08:15:30.120Z", "event": "phase_started", "phase": "planning" });
     run.write("run-log.jsonl", format!("{}{line}\n", run.read("run-log.jsonl")));
     run.emit_all([decision("next")]);
     assert_eq!(held(&tower, &tower.admin_token, &run.dir).lines, run.log());

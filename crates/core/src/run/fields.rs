@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -20,6 +21,7 @@ pub(super) struct Fields<'a> {
 
 /// A string that is borrowed unless it holds an escape.
 #[derive(Deserialize)]
+#[serde(transparent)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 impl<'a> Fields<'a> {
@@ -34,6 +36,14 @@ impl<'a> Fields<'a> {
     }
 
     fn typed<T: Deserialize<'a>>(&mut self, name: &str, value: &'a RawValue) -> Option<T> {
+        // Most values are words, which need no second pass by the JSON parser.
+        let word = value.get().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        if let Some(word) = word.filter(|word| word.bytes().all(|byte| byte != b'\\'))
+            && let Ok(typed) =
+                T::deserialize(BorrowedStrDeserializer::<serde_json::Error>::new(word))
+        {
+            return Some(typed);
+        }
         let note = |error: serde_json::Error| {
             let error = error.to_string();
             let message = error.rsplit_once(" at line ").map_or(&*error, |(message, _)| message);

@@ -14,9 +14,22 @@ use super::{
 };
 
 impl RunState {
-    /// The state of the run that `index` describes, after the events of `log`.
-    pub fn fold(index: &RunIndex, log: Log<'_>) -> Self {
-        let damaged = log.damaged_lines > 0;
+    /// The state of the run that `index` describes, after the log whose text this is.
+    pub fn of_log(index: &RunIndex, text: &str) -> Self {
+        let mut log = Log::new(text);
+        let mut state = Self::fold(index, &mut log);
+        // That is rare, and keeping every event for it would slow all other runs.
+        if !log.in_order {
+            state = Self::fold(index, Log::new(text).sorted());
+        }
+        if log.damaged_lines > 0 {
+            (state.damaged_lines, state.damage) = (Some(log.damaged_lines), Some(log.damage));
+        }
+        state
+    }
+
+    /// The state of the run that `index` describes, after `events`.
+    pub fn fold<'a>(index: &RunIndex, events: impl IntoIterator<Item = Logged<'a>>) -> Self {
         let mut fold = Fold {
             state: Self {
                 context: index.context.clone(),
@@ -28,15 +41,15 @@ impl RunState {
                 reason: None,
                 waiting_for_input: None,
                 tracked: None,
-                damaged_lines: damaged.then_some(log.damaged_lines),
-                damage: damaged.then_some(log.damage),
+                damaged_lines: None,
+                damage: None,
                 details: index.config.shown(),
             },
             phases: Default::default(),
             artifact_places: HashMap::new(),
             review: Review::default(),
         };
-        for Logged { t, event, .. } in log.events {
+        for Logged { t, event, .. } in events {
             fold.apply(&t, event);
         }
         fold.finish()

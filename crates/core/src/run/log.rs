@@ -1,6 +1,8 @@
 //! The lines of `run-log.jsonl`, and their order.
 
 use std::borrow::Cow;
+use std::iter::Enumerate;
+use std::str::Lines;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -161,46 +163,58 @@ pub struct Damage {
     pub reason: String,
 }
 
-/// A whole log.
-#[derive(Debug, Default)]
+/// A log's events, in the order of its lines. Blank lines are passed over, and bad ones noted.
+#[derive(Debug)]
 pub struct Log<'a> {
-    /// Its events, in order.
-    pub events: Vec<Logged<'a>>,
+    lines: Enumerate<Lines<'a>>,
+    previous: Seq,
+    /// False once an event has come after a later one, as those fetched from a tower may.
+    pub(super) in_order: bool,
     /// The first lines that could not be read.
-    pub damage: Vec<Damage>,
-    /// How many could not be read in all.
-    pub damaged_lines: usize,
+    pub(super) damage: Vec<Damage>,
+    pub(super) damaged_lines: usize,
 }
 
 impl<'a> Log<'a> {
     const MAX_DAMAGE_LISTED: usize = 20;
 
-    /// Reads a log's text. Blank lines are passed over, and bad ones noted.
-    pub fn parse(text: &'a str) -> Self {
-        // A short line has about this many bytes.
-        let mut log = Self { events: Vec::with_capacity(text.len() / 96), ..Self::default() };
-        let mut previous = Seq::default();
-        for (index, line) in text.lines().map(str::trim).enumerate() {
+    /// Starts to read a log's text.
+    pub fn new(text: &'a str) -> Self {
+        let (lines, previous) = (text.lines().enumerate(), Seq::default());
+        Self { lines, previous, in_order: true, damage: Vec::new(), damaged_lines: 0 }
+    }
+
+    /// The events, in the order in which they happened.
+    pub fn sorted(self) -> Vec<Logged<'a>> {
+        let mut events: Vec<_> = self.collect();
+        events.sort_by_key(|logged| logged.seq);
+        events
+    }
+}
+
+impl<'a> Iterator for Log<'a> {
+    type Item = Logged<'a>;
+
+    fn next(&mut self) -> Option<Logged<'a>> {
+        for (index, line) in &mut self.lines {
+            let line = line.trim_ascii();
             if line.is_empty() {
                 continue;
             }
-            match Logged::parse(line, previous) {
+            match Logged::parse(line, self.previous) {
                 Ok(logged) => {
-                    previous = logged.seq;
-                    log.events.push(logged);
+                    self.in_order &= self.previous <= logged.seq;
+                    self.previous = logged.seq;
+                    return Some(logged);
                 }
                 Err(reason) => {
-                    log.damaged_lines += 1;
-                    if log.damage.len() < Self::MAX_DAMAGE_LISTED {
-                        log.damage.push(Damage { line: index + 1, reason });
+                    self.damaged_lines += 1;
+                    if self.damage.len() < Self::MAX_DAMAGE_LISTED {
+                        self.damage.push(Damage { line: index + 1, reason });
                     }
                 }
             }
         }
-        // Events that were fetched from a tower are appended after ones that happened later.
-        if !log.events.is_sorted_by_key(|logged| logged.seq) {
-            log.events.sort_by_key(|logged| logged.seq);
-        }
-        log
+        None
     }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Line, Log, NewRun, RunIndex, RunName, RunState, RunStatus, Seq, WaitReason};
+use super::{Event, Line, NewRun, RunIndex, RunName, RunState, RunStatus, Seq, WaitReason};
 use crate::{NewProject, Page, PageQuery, ProjectId, StoreResult, uuid_id};
 
 uuid_id!(
@@ -125,8 +125,7 @@ pub struct StoredRun {
 impl StoredRun {
     /// The state that its lines fold into.
     pub fn state(&self) -> RunState {
-        let events = self.lines.iter().filter_map(|line| line.read().ok()).collect();
-        RunState::fold(&self.index, Log { events, ..Log::default() })
+        RunState::fold(&self.index, self.lines.iter().filter_map(|line| line.read().ok()))
     }
 }
 

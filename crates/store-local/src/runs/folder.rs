@@ -180,7 +180,7 @@ impl RunFolder {
             _ => {
                 let bytes = log.mend()?;
                 let text = text::decode(&bytes);
-                let events = Log::parse(&text).events;
+                let events = Log::new(&text).sorted();
                 (events.last().map(|last| last.seq), events.iter().rev().find_map(ending))
             }
         };
@@ -201,28 +201,31 @@ impl RunFolder {
         Ok(Some(RunPush { key: index.key(), head: None, after, lines }))
     }
 
-    fn with_log<T>(&self, read: impl FnOnce(Log<'_>) -> T) -> StoreResult<T> {
+    fn with_log<T>(&self, read: impl FnOnce(&str) -> T) -> StoreResult<T> {
         let bytes = LogFile::open(self.0.join(LOG), false)?.bytes()?;
-        Ok(read(Log::parse(&text::decode(&bytes))))
+        Ok(read(&text::decode(&bytes)))
     }
 
     /// The state that `index` and the log fold into.
     pub(super) fn state(&self, index: AnyIndex) -> StoreResult<RunState> {
         match index {
-            AnyIndex::Current(index) => self.with_log(|log| RunState::fold(&index, log)),
+            AnyIndex::Current(index) => self.with_log(|log| RunState::of_log(&index, log)),
             AnyIndex::Older(state) => Ok(*state),
         }
     }
 
     /// How many events the log holds.
     pub(super) fn events(&self) -> StoreResult<u64> {
-        self.with_log(|log| log.events.len() as u64)
+        self.with_log(|log| Log::new(log).count() as u64)
     }
 
     /// The number of the last line that was written here first.
     pub(super) fn last_own(&self) -> StoreResult<Option<Seq>> {
         self.with_log(|log| {
-            log.events.iter().map(|logged| logged.seq).rfind(|seq| seq.writer() == Writer::Folder)
+            Log::new(log)
+                .map(|logged| logged.seq)
+                .filter(|seq| seq.writer() == Writer::Folder)
+                .max()
         })
     }
 
@@ -237,7 +240,7 @@ impl RunFolder {
         let name = RunName::of_folder(&self.0.to_string_lossy()).or_else(|_| index.name())?;
         let project = project_at(Path::new(&index.context.project_root));
         let head = RunHead { name, index: *index, project };
-        self.with_log(|log| RunPush::whole(head, log.events.iter().map(Logged::line)))
+        self.with_log(|log| RunPush::whole(head, Log::new(log).sorted().iter().map(Logged::line)))
     }
 
     /// The names of the files in it.
@@ -252,7 +255,7 @@ impl RunFolder {
 fn add_missing(log: &mut LogFile, lines: &[Line]) -> StoreResult<Ending> {
     let bytes = log.mend()?;
     let text = text::decode(&bytes);
-    let present: HashSet<Seq> = Log::parse(&text).events.iter().map(|logged| logged.seq).collect();
+    let present: HashSet<Seq> = Log::new(&text).map(|logged| logged.seq).collect();
     let (mut missing, mut ended) = (Vec::new(), None);
     for line in lines {
         ended = ending(&line.read()?).or(ended);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use autopilot_core::run::{
-    AnyIndex, Event, Line, Log, NewRun, RunHead, RunIndex, RunKey, RunName, RunPush, RunState, Seq,
+    AnyIndex, Event, Line, NewRun, RunHead, RunIndex, RunKey, RunName, RunPush, RunState, Seq,
     Tracking, Which, Writer,
 };
 use autopilot_core::{Invalid, NewProject, StoreError, StoreResult};
@@ -145,7 +145,7 @@ impl<'a> Tracker<'a> {
 
     fn untracked_state(&self, path: &Path) -> StoreResult<Option<RunState>> {
         Ok(self.outbox.untracked(&real_path(path))?.map(|Untracked { head, lines }| {
-            let state = RunState::fold(&head.index, Log::parse(&Line::join(&lines)));
+            let state = RunState::of_log(&head.index, &Line::join(&lines));
             RunState { tracked: Some(false), ..state }
         }))
     }
