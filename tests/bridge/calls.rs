@@ -10,10 +10,13 @@ use crate::support::wait_for;
 on_both_transports!(
     large_results_arrive_whole_and_larger_ones_name_the_limit,
     a_servers_error_reaches_the_caller_whole,
-    calls_past_the_limit_in_flight_are_refused_unrun,
-    a_silent_call_times_out_and_is_cancelled,
     a_grant_covers_its_tools_until_it_is_taken_back,
     more_calls_than_are_confirmed_at_once_all_come_back,
+);
+on_both_transports!(
+    on_sqlite:
+    calls_past_the_limit_in_flight_are_refused_unrun,
+    a_silent_call_times_out_and_is_cancelled,
 );
 
 fn large_results_arrive_whole_and_larger_ones_name_the_limit(setup: Setup) {

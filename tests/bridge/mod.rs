@@ -6,3 +6,10 @@ pub(crate) mod rig;
 pub(crate) mod stand_in;
 
 mod calls;
+mod config;
+mod link;
+mod network;
+mod outages;
+mod real_peers;
+mod servers;
+mod stand_in_tower;

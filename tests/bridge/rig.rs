@@ -32,36 +32,28 @@ pub(crate) fn on_sqlite(sandbox: &Sandbox, args: &[&str]) -> Deployment {
 }
 
 /// Makes tests of each `fn name(Setup)`: both transports on SQLite and through replicas, and PostgreSQL alone.
+///
+/// After `on_sqlite:` come tests of the laptop alone, which get only the first two.
 macro_rules! on_both_transports {
+    (on_sqlite: $($test:ident),+ $(,)?) => {$(
+        mod $test {
+            crate::bridge::rig::on_both_transports!(@ $test, crate::bridge::rig::on_sqlite, ws "ws" poll "poll");
+        }
+    )+};
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            use crate::bridge::rig::{Setup, on_sqlite};
+            use crate::bridge::rig::{on_both_transports, on_sqlite};
             use crate::relay::deploy::{on_postgres, on_replicas};
 
-            #[test]
-            fn ws() {
-                super::$test(Setup { transport: "ws", deploy: on_sqlite });
-            }
-
-            #[test]
-            fn poll() {
-                super::$test(Setup { transport: "poll", deploy: on_sqlite });
-            }
-
-            #[test]
-            fn postgres() {
-                super::$test(Setup { transport: "ws", deploy: on_postgres });
-            }
-
-            #[test]
-            fn replicas_ws() {
-                super::$test(Setup { transport: "ws", deploy: on_replicas });
-            }
-
-            #[test]
-            fn replicas_poll() {
-                super::$test(Setup { transport: "poll", deploy: on_replicas });
-            }
+            on_both_transports!(@ $test, on_sqlite, ws "ws" poll "poll");
+            on_both_transports!(@ $test, on_postgres, postgres "ws");
+            on_both_transports!(@ $test, on_replicas, replicas_ws "ws" replicas_poll "poll");
+        }
+    )+};
+    (@ $test:ident, $deploy:path, $($name:ident $transport:literal)+) => {$(
+        #[test]
+        fn $name() {
+            super::$test(crate::bridge::rig::Setup { transport: $transport, deploy: $deploy });
         }
     )+};
 }

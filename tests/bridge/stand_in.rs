@@ -72,6 +72,11 @@ impl Received {
         self.stdout.reply(&self.id, "error", error);
     }
 
+    /// Prints these bytes again and again, until the process has ended.
+    pub(crate) fn print_for_ever(&self, bytes: &[u8]) {
+        while self.stdout.write(bytes) {}
+    }
+
     /// Reports progress, with the call's token added to `params`.
     pub(crate) fn progress(&self, mut params: Value) {
         params["progressToken"] = self.params["_meta"]["progressToken"].clone();
@@ -139,9 +144,9 @@ impl StandIn {
         self.print(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}\n");
     }
 
-    /// Prints on stdout. False means that the process has ended.
-    pub(crate) fn print(&self, bytes: &[u8]) -> bool {
-        self.stdout().write(bytes)
+    /// Prints on stdout.
+    pub(crate) fn print(&self, bytes: &[u8]) {
+        self.stdout().write(bytes);
     }
 
     /// Makes the process end, with the status 3.

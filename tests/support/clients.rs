@@ -90,6 +90,11 @@ impl Client {
         )
     }
 
+    /// A client that starts any other server: `command` is its program and arguments.
+    pub(crate) fn of_program(sdk: Sdk, sandbox: &Sandbox, command: &[String]) -> Self {
+        Self::start(sdk, sandbox, json!({ "command": command[0], "args": command[1..] }))
+    }
+
     fn start(sdk: Sdk, sandbox: &Sandbox, mut setup: Value) -> Self {
         setup["major"] = if matches!(sdk, Sdk::TypeScript1) { 1 } else { 2 }.into();
         let (mut command, file) = match sdk {

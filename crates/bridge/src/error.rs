@@ -44,6 +44,9 @@ pub enum BridgeError {
     /// Another process runs a bridge on the same config.
     #[error("a bridge is already running on {}", .0.display())]
     AlreadyRunning(PathBuf),
+    /// The tower didn't answer as one.
+    #[error("{0}")]
+    Unreachable(String),
     /// The tower refused the token.
     #[error("{0}")]
     TokenRefused(String),

@@ -24,6 +24,8 @@ struct State {
     name: Option<String>,
     grants: Vec<Grant>,
     servers: Vec<Arc<Server>>,
+    /// Servers that were told to stop and may still be ending, oldest first.
+    retired: Vec<Arc<Server>>,
 }
 
 impl State {
@@ -71,14 +73,19 @@ impl Laptop {
 
     fn apply(&self, state: &mut State, config: Config) {
         *self.shared.limits.lock() = config.limits;
-        for old in &state.servers {
-            if config.server(&old.config.id) != Some(&old.config) {
-                old.stop();
-            }
+        state.retired.retain(|old| !old.is_gone());
+        for old in
+            state.servers.extract_if(.., |it| config.server(&it.config.id) != Some(&it.config))
+        {
+            old.stop();
+            state.retired.push(old);
         }
         let servers = config.servers.into_iter().map(|wanted| match state.server(&wanted.id) {
-            Some(same) if same.config == wanted => same.clone(),
-            old => Server::start(wanted, &self.shared, old.map(Arc::as_ref)),
+            Some(same) => same.clone(),
+            None => {
+                let old = state.retired.iter().rfind(|old| old.config.id == wanted.id);
+                Server::start(wanted, &self.shared, old.map(Arc::as_ref))
+            }
         });
         state.servers = servers.collect();
         (state.name, state.grants, state.config_error) = (config.name, config.grants, None);

@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Fault, time_to_send};
-use crate::wire::{Close, CloseCode, LinkQuery, Reply};
+use crate::BridgeError;
+use crate::wire::{Close, CloseCode, LinkQuery, Reply, Uplink, Welcome};
 
 /// The most that is read of a reply that carries no calls.
 const MAX_REPLY_BYTES: usize = 64 * 1024;
@@ -34,6 +35,26 @@ pub struct Tower {
 }
 
 impl Tower {
+    /// Checks that the token may connect a bridge, and names its user. A plain tower names none.
+    pub async fn check(&self, patience: Duration) -> Result<Option<String>, BridgeError> {
+        match self.hello(patience).await {
+            Ok(welcome) => Ok(welcome.map(|welcome| welcome.user)),
+            Err(Fault::TokenRefused(cause)) => Err(BridgeError::TokenRefused(cause)),
+            Err(fault) => {
+                let cause = fault.passing().unwrap_or("the answer is not a tower's");
+                Err(BridgeError::Unreachable(format!("{cause} ({})", self.label)))
+            }
+        }
+    }
+
+    /// Asks for the tower's terms. A plain tower has none.
+    pub(super) async fn hello(&self, patience: Duration) -> Result<Option<Welcome>, Fault> {
+        match self.post(&LinkQuery::default(), Uplink::Hello.encode().into(), patience).await {
+            Err(Fault::Refused { status: StatusCode::BAD_REQUEST, .. }) => Ok(None),
+            reply => Ok(reply?.welcome),
+        }
+    }
+
     pub(super) fn request(&self, method: Method, query: &LinkQuery) -> RequestBuilder {
         let request = self.client.request(method, self.url.clone());
         request.query(query).bearer_auth(self.token.expose_secret())
@@ -114,6 +135,9 @@ fn refusal(status: StatusCode, retry_after: Option<Duration>, body: &str) -> Fau
     let said = json["error"].as_str().or(json["error"]["message"].as_str());
     let cause = match said {
         Some(said) => format!("HTTP {status}: {}", printable(&shorten(said, 300))),
+        None if status == StatusCode::NOT_FOUND => {
+            format!("HTTP {status}: is this a tower's address?")
+        }
         None => format!("HTTP {status}"),
     };
     let code = serde_json::from_str(body).map(|Close { code, .. }| code).unwrap_or_default();

@@ -146,13 +146,9 @@ impl<'a> Link<'a> {
     /// A plain tower would take a WebSocket request for a poll, and hand it calls that nobody reads.
     async fn greet(&mut self) -> Result<bool, Fault> {
         let patience = self.patience().clamp(Duration::from_secs(2), CONNECT_PATIENCE);
-        let query = LinkQuery::default();
-        let hello = self.tower.post(&query, Uplink::Hello.encode().into(), patience);
-        self.welcome = match self.laptop.shared.stopping.run_until_cancelled(hello).await {
-            None => return Ok(false),
-            Some(Err(Fault::Refused { status: StatusCode::BAD_REQUEST, .. })) => None,
-            Some(reply) => reply?.welcome,
-        };
+        let hello = self.laptop.shared.stopping.run_until_cancelled(self.tower.hello(patience));
+        let Some(welcome) = hello.await else { return Ok(false) };
+        self.welcome = welcome?;
         if self.welcome.is_none() && self.transport == Transport::WebSocket {
             return Err(Fault::NoWebSocket);
         }

@@ -103,6 +103,10 @@ impl Server {
         self.stop.cancel();
     }
 
+    pub(crate) fn is_gone(&self) -> bool {
+        self.gone.is_cancelled()
+    }
+
     /// Hands a command to the server's task, and says whether that is still there.
     pub(crate) fn send(&self, command: Command) -> bool {
         self.commands.send(command).is_ok()
@@ -146,9 +150,13 @@ impl Server {
 
     fn running(&self, tools: Vec<Tool>, fault: Option<String>) {
         let server = &self.config.id;
-        tracing::info!(server, tools = tools.len(), "running");
-        fault.iter().for_each(|fault| tracing::warn!(server, "{fault}"));
         self.change(|report| {
+            if report.state != ServerState::Running || report.tools.len() != tools.len() {
+                tracing::info!(server, tools = tools.len(), "running");
+            }
+            if let Some(fault) = fault.as_ref().filter(|_| fault != report.cause) {
+                tracing::warn!(server, "{fault}");
+            }
             (report.state, report.cause) = (ServerState::Running, fault);
             (report.tools, report.last_output) = (tools, None);
         });

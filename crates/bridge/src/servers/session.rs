@@ -19,13 +19,17 @@ use crate::wire::{Call, CallError, CallId, Failure};
 /// The newest revision that has a handshake. A server answers with the one that it speaks.
 const REVISION: &str = "2025-11-25";
 
+/// A server that announces a change after every listing must not keep the bridge busy.
+const LISTINGS_A_SECOND: u32 = 5;
+
 pub(super) struct Session<'a> {
     server: &'a Server,
     log: Arc<Log>,
     pub(super) requests: Requests,
     discovery: Option<Discovery>,
-    /// The server said that its tools changed while they were being listed.
+    /// The server has announced a change since the last listing began.
     list_again: bool,
+    listings_this_second: u32,
     /// The tools that may be called, once they are known.
     tools: Option<HashSet<String>>,
     running: HashMap<u64, Running>,
@@ -62,6 +66,7 @@ impl<'a> Session<'a> {
             requests,
             discovery: Some(Discovery { id, since: Instant::now(), listing: None }),
             list_again: false,
+            listings_this_second: 0,
             tools: None,
             running: HashMap::new(),
         }
@@ -163,10 +168,10 @@ impl<'a> Session<'a> {
                     }
                 }
             }
-            ("notifications/tools/list_changed", _) => match &self.discovery {
-                Some(discovery) => self.list_again = discovery.listing.is_some(),
-                None => self.list(Listing::default(), None, Instant::now()),
-            },
+            ("notifications/tools/list_changed", _) => {
+                self.list_again = true;
+                self.list_if_changed();
+            }
             ("notifications/message", Some(params)) => {
                 self.log.line("log", params.get().as_bytes())
             }
@@ -195,6 +200,7 @@ impl<'a> Session<'a> {
             (None, Some(_)) => {
                 self.requests.notify("notifications/initialized", json!({}));
                 self.server.still_starting("it has not answered `tools/list` yet");
+                self.list_again = false;
                 self.list(Listing::default(), None, since);
             }
             (Some(mut listing), Some(page)) => match listing.add_page(&self.server.config, page) {
@@ -212,13 +218,24 @@ impl<'a> Session<'a> {
     fn listed(&mut self, Listing { tools, names, fault, .. }: Listing) {
         self.tools = Some(names);
         self.server.running(tools, fault);
-        if std::mem::take(&mut self.list_again) {
+        self.list_if_changed();
+    }
+
+    fn list_if_changed(&mut self) {
+        if self.list_again
+            && self.discovery.is_none()
+            && self.listings_this_second < LISTINGS_A_SECOND
+        {
+            self.list_again = false;
+            self.listings_this_second += 1;
             self.list(Listing::default(), None, Instant::now());
         }
     }
 
-    /// Ends what has waited too long.
-    pub(super) fn expire(&mut self, limits: &Limits) -> Result<(), Broken> {
+    /// Called every second: ends what has waited too long.
+    pub(super) fn tick(&mut self, limits: &Limits) -> Result<(), Broken> {
+        self.listings_this_second = 0;
+        self.list_if_changed();
         let late = |_: &u64, call: &mut Running| call.last_heard.elapsed() > limits.call_timeout();
         for (id, call) in self.running.extract_if(late).collect::<Vec<_>>() {
             self.cancel(id, "the call timed out");

@@ -116,7 +116,7 @@ async fn converse(
             biased;
             () = &mut stopped => return Ok(STOPPED.into()),
             cause = &mut exited => break Some(cause),
-            _ = clock.tick() => session.expire(&server.shared.limits())?,
+            _ = clock.tick() => session.tick(&server.shared.limits())?,
             1.. = commands.recv_many(&mut batch, 256), if session.takes_calls() => {
                 let limits = server.shared.limits();
                 batch.drain(..).for_each(|command| session.command(command, &limits));

@@ -32,6 +32,18 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
+    run_with(args, ctx, async |url, token| {
+        let client = autopilot_store_mcp::http_client(url.url())?;
+        Ok(check_token(&client, url.url(), token, tower::timeout(ctx)?).await?)
+    })
+}
+
+/// Logs in, once `check` has accepted the token and named its user.
+pub(crate) fn run_with(
+    args: Args,
+    ctx: &Context,
+    check: impl AsyncFnOnce(&BaseUrl, &SecretString) -> CliResult<Option<String>>,
+) -> CliResult {
     let url = match args.address.or(args.url).or_else(|| ctx.global.tower.clone()) {
         Some(url) => url,
         None => ctx.env.var("AUTOPILOT_URL").ok_or_else(no_address)?.parse()?,
@@ -41,13 +53,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     }
     let given = args.token.or_else(|| ctx.env.var("AUTOPILOT_TOKEN").map(Into::into));
     let token = clean(&given.map_or_else(|| read_token(&url), Ok)?)?;
-    let client = autopilot_store_mcp::http_client(url.url())?;
-    let user = tower::runtime()?.block_on(check_token(
-        &client,
-        url.url(),
-        &token,
-        tower::timeout(ctx)?,
-    ))?;
+    let user = tower::runtime()?.block_on(check(&url, &token))?;
 
     let allowed_before =
         Logins::load(&ctx.env.homes)?.for_origin(url.url()).is_some_and(|login| login.allow_http);

@@ -6,10 +6,15 @@ mod list;
 mod start;
 mod status;
 
-use autopilot_bridge::{BridgeError, Config, Paths, Status};
+use autopilot_bridge::{BridgeError, Config, Paths, Status, Tower, wire};
+use autopilot_core::StoreError;
+use autopilot_detect::BaseUrl;
+use autopilot_store_mcp::{describe_error, http_client};
+use secrecy::SecretString;
 use serde_json::json;
 
 use super::{login, logout};
+use crate::backend::tower::timeout;
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit, io_hint};
 
@@ -59,7 +64,9 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     let paths = &Paths::new(&ctx.env.homes.config, &ctx.env.homes.data);
     match args.command {
         Command::Init => init(ctx, paths),
-        Command::Login(args) => login::run(args, ctx),
+        Command::Login(args) => login::run_with(args, ctx, async |base, token| {
+            Ok(tower(base, token.clone())?.check(timeout(ctx)?).await?)
+        }),
         Command::Logout(args) => logout::run(args, ctx),
         Command::Add(args) => add::run(args, ctx, paths),
         Command::Remove { name } => remove(&name, ctx, paths),
@@ -74,6 +81,12 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         Command::Status => status::run(ctx, paths),
         Command::Grant(args) => grant::run(args, ctx, paths),
     }
+}
+
+fn tower(base: &BaseUrl, token: SecretString) -> CliResult<Tower> {
+    let url = base.join(wire::PATH);
+    let client = http_client(&url)?;
+    Ok(Tower { label: base.to_string(), url, token, client, describe: describe_error })
 }
 
 fn init(ctx: &Context, paths: &Paths) -> CliResult {
@@ -123,6 +136,9 @@ impl From<BridgeError> for CliError {
                 Exit::Failed,
                 "it picks up changes by itself; `autopilot bridge status` shows its process".into(),
             ),
+            BridgeError::Unreachable(cause) => {
+                return StoreError::Unreachable(cause.clone()).into();
+            }
             BridgeError::TokenRefused(cause) => {
                 return Self::new(Exit::TokenRefused, format!("the tower refused the token: {cause}"))
                     .hint("ask an admin for a new one: autopilot admin token create USER --scope bridge:connect")

@@ -1,7 +1,6 @@
 //! `autopilot bridge start`.
 
-use autopilot_bridge::{Bridge, Paths, Tower, wire};
-use autopilot_store_mcp::{describe_error, http_client};
+use autopilot_bridge::{Bridge, Paths};
 use serde_json::json;
 
 use crate::context::Context;
@@ -39,16 +38,10 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
         if args.verbose { "warn,autopilot_bridge=debug" } else { "warn,autopilot_bridge=info" };
     logging::start(&ctx.env, filter, false)?;
     let (base, token) = args.remote.resolve(ctx)?;
-    let (url, env) = (base.join(wire::PATH), ctx.env.clone());
+    let env = ctx.env.clone();
     let bridge = Bridge {
         paths: paths.clone(),
-        tower: Tower {
-            label: base.to_string(),
-            client: http_client(&url)?,
-            url,
-            token,
-            describe: describe_error,
-        },
+        tower: super::tower(&base, token)?,
         transport: match args.transport {
             Transport::Auto => autopilot_bridge::Transport::Auto,
             Transport::Ws => autopilot_bridge::Transport::WebSocket,
