@@ -82,5 +82,5 @@ fn with_the_tower_silent_the_end_of_a_session_waits_once_briefly_and_loses_nothi
     sandbox.json(&["sync"]);
     assert_eq!(total(sandbox)[3], 5_000);
     let state = sandbox.json(&["checkpoint", "load"])["state"].take();
-    assert_eq!(state, json!({"phase": "02-plan", "todos": ["Page the list"]}));
+    assert_eq!([&state["phase"], &state["todos"]], [&json!("02-plan"), &json!(["Page the list"])]);
 }

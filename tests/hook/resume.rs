@@ -107,7 +107,8 @@ fn a_checkpoint_gains_the_todos_the_commit_and_the_changed_files() {
 
         assert_eq!(
             state(sandbox),
-            json!({"phase": "02", "todos": ["Ask", "Document"], "changed_files": ["größe 1.rs"], "branch": "main"})
+            json!({"phase": "02", "todos": ["Ask", "Document"], "decisions": [], "blockers": [],
+                "changed_files": ["größe 1.rs"], "branch": "main"})
         );
         assert_eq!(
             sandbox.json(&["checkpoint", "list"])["checkpoints"].as_array().unwrap().len(),

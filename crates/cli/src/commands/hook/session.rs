@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
         if let Some(earliest) = summary.earliest.filter(|_| has_budget)
             && notes.get::<String>(Note::Began)?.is_none()
         {
-            notes.put(Note::Began, earliest)?;
+            notes.put(Note::Began, time::to_micros(earliest))?;
         }
         self.queued += summary.queued;
         self.answer.notices.extend(summary.warnings);
