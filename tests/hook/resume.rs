@@ -82,6 +82,19 @@ fn what_is_saved_during_an_outage_never_hides_newer_work_on_the_tower() {
 }
 
 #[test]
+fn the_end_of_a_session_goes_on_from_a_checkpoint_that_is_still_queued() {
+    let (mut tower, sandbox) = on_tower();
+    save_plan(&sandbox);
+    write_todos(&sandbox, &[("Page the list", "pending")]);
+    tower.kill();
+    sandbox.json(&["checkpoint", "save", "--phase", "03-api", "--queue"]);
+    tower.restart();
+    send(&sandbox, "SessionEnd");
+    let state = state(&sandbox);
+    assert_eq!([&state["phase"], &state["todos"]], [&json!("03-api"), &json!(["Page the list"])]);
+}
+
+#[test]
 fn a_checkpoint_gains_the_todos_the_commit_and_the_changed_files() {
     in_both_modes(|sandbox| {
         sandbox.git_init();

@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod headless;
 mod import;
 pub(crate) mod logs;
 mod projects;

@@ -43,10 +43,14 @@ impl Backend {
         match load.await {
             Ok(checkpoint) => {
                 checkpoint.iter().for_each(|seen| self.note_checkpoint(lane, seen));
-                Ok(Latest {
-                    checkpoint: checkpoint.map(|it| (it, Provenance::Stored)),
-                    outage: None,
-                })
+                // A caller that skips the outbox must still not go on from an older state than waits there.
+                let checkpoint = match self.catches_up {
+                    false if let Some((queued, true)) = self.offline_checkpoint(lane)? => {
+                        Some((queued, Provenance::Queued))
+                    }
+                    _ => checkpoint.map(|stored| (stored, Provenance::Stored)),
+                };
+                Ok(Latest { checkpoint, outage: None })
             }
             Err(error) if error.is_outage() || matches!(error, StoreError::TokenRefused(_)) => {
                 let checkpoint = self.offline_checkpoint(lane)?.map(|(checkpoint, queued)| {

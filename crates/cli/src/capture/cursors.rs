@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 
 use autopilot_core::{RecordId, StoreResult};
 use autopilot_store_local::ledger::Ledger;
+use autopilot_store_local::sql;
 use autopilot_store_local::transcripts::{Cursor, Job, Transcript};
 
 use crate::backend::Backend;
 use crate::context::Context;
-
-/// With more transcripts than this, one query for all cursors is quicker than one for each.
-const FEW: usize = 16;
 
 /// The cursors of one project on one tower, or of all projects on local files.
 ///
@@ -39,6 +37,10 @@ impl Cursors {
         format!("{}{}", self.prefix, path.display())
     }
 
+    fn path<'a>(&self, key: &'a str) -> Option<&'a Path> {
+        key.strip_prefix(&self.prefix).map(Path::new)
+    }
+
     /// A job for each transcript that has changed.
     pub(super) fn jobs(
         &self,
@@ -47,24 +49,42 @@ impl Cursors {
     ) -> StoreResult<Vec<Job>> {
         found.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         found.dedup_by(|a, b| a.path.as_os_str() == b.path.as_os_str());
-        let mut all = HashMap::new();
-        let few = found.len() <= FEW;
-        if !few {
-            all.extend(ledger.with_prefix(&self.prefix)?);
-            all.extend(ledger.with_prefix(&counted_key(""))?);
-        }
-        let get = |key: String| if few { ledger.get(&key) } else { Ok(all.get(&key).cloned()) };
-        let mut jobs = Vec::new();
-        for transcript in found {
-            let cursor = get(self.key(&transcript.path))?;
+        let (Some(first), Some(last)) = (found.first(), found.last()) else {
+            return Ok(Vec::new());
+        };
+        // One query gives the cursors of one session, or of all.
+        let (first, last) = (self.key(&first.path), self.key(&last.path));
+        let shared = first.chars().zip(last.chars()).map_while(|(a, b)| (a == b).then_some(a));
+        let mut cursors =
+            HashMap::<_, _>::from_iter(ledger.with_prefix(&String::from_iter(shared))?);
+        let job = |transcript: Transcript| {
+            let cursor = cursors.remove(&self.key(&transcript.path));
             let cursor = cursor.and_then(|cursor| serde_json::from_str(&cursor).ok());
-            if let Some(mut job) = Job::new(transcript, cursor.unwrap_or_default()) {
-                let counted = get(counted_key(job.transcript().session()))?;
-                job.skip_until(counted.and_then(|time| time.parse().ok()));
-                jobs.push(job);
-            }
+            Job::new(transcript, cursor.unwrap_or_default())
+        };
+        let mut jobs: Vec<_> = found.into_iter().filter_map(job).collect();
+        if jobs.is_empty() {
+            return Ok(jobs);
+        }
+        self.forget_deleted(ledger, cursors.into_keys())?;
+        let counted = HashMap::<_, _>::from_iter(ledger.with_prefix(&counted_key(""))?);
+        for job in &mut jobs {
+            let until = counted.get(&counted_key(job.transcript().session()));
+            job.skip_until(until.and_then(|time| time.parse().ok()));
         }
         Ok(jobs)
+    }
+
+    /// Agents delete their transcripts after a month, and the cursors mustn't pile up.
+    fn forget_deleted(
+        &self,
+        ledger: &Ledger,
+        keys: impl Iterator<Item = String>,
+    ) -> StoreResult<()> {
+        let is_gone = |key: &String| self.path(key).is_some_and(|path| !path.exists());
+        let forget = |key| sql!("DELETE FROM cache WHERE key = $1", key);
+        let statements: Vec<_> = keys.filter(is_gone).map(forget).collect();
+        if statements.is_empty() { Ok(()) } else { ledger.write(statements).map(drop) }
     }
 
     /// The ledger's entries for these cursors.
@@ -81,8 +101,7 @@ impl Cursors {
     ) -> StoreResult<Option<PathBuf>> {
         let name = format!("{session}.jsonl");
         let keys = ledger.with_prefix(&self.prefix)?.into_iter();
-        let mut paths =
-            keys.filter_map(|(key, _)| key.strip_prefix(&self.prefix).map(PathBuf::from));
+        let mut paths = keys.filter_map(|(key, _)| self.path(&key).map(Path::to_owned));
         Ok(paths.find(|path| path.ends_with(&name)))
     }
 }

@@ -168,7 +168,7 @@ impl Claude {
             return Ok(Arc::clone(last));
         }
         let setting = Setting {
-            model: model.parse().map_err(|_| Unreadable)?,
+            model: model.parse().map_err(|_| Unreadable::Damaged)?,
             folder: folder.map(PathBuf::from),
             branch: branch.and_then(|branch| branch.parse().ok()),
             file: self.file.clone(),

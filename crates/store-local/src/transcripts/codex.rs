@@ -214,7 +214,7 @@ impl Codex {
         }
         let model = self.thread.model.as_deref().unwrap_or(UNKNOWN_MODEL);
         let setting = Setting {
-            model: model.parse().map_err(|_| Unreadable)?,
+            model: model.parse().map_err(|_| Unreadable::Damaged)?,
             folder: self.thread.folder.clone(),
             branch: self.thread.branch.clone(),
             file: self.transcript.path.clone(),

@@ -98,16 +98,20 @@ impl Reply {
 
 /// A line that should hold usage, and can't be read.
 #[derive(Debug)]
-struct Unreadable;
+enum Unreadable {
+    /// It ends too soon, as one does that is still being written.
+    Cut,
+    Damaged,
+}
 
 impl From<serde_json::Error> for Unreadable {
-    fn from(_: serde_json::Error) -> Self {
-        Self
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_eof() { Self::Cut } else { Self::Damaged }
     }
 }
 
 /// `counts` as tokens, if a record can hold them.
 fn plausible(counts: [u64; 5]) -> Result<Tokens, Unreadable> {
     let fits = counts.iter().all(|&count| count <= Tokens::MAX);
-    fits.then(|| Tokens::from_counts(counts)).ok_or(Unreadable)
+    fits.then(|| Tokens::from_counts(counts)).ok_or(Unreadable::Damaged)
 }

@@ -12,13 +12,13 @@ use super::claude::{self, Claude};
 use super::codex::{self, Codex, Thread};
 use super::lines::{self, Lines};
 use super::parents::Parents;
-use super::{Batch, Job, Problem, Reply, Transcript, find};
+use super::{Batch, Job, Problem, Reply, Transcript, Unreadable, find};
 
 /// How many bytes before a cursor show that the file is still the one that was read.
 const TAIL_BYTES: usize = 512;
 
 /// A reader hands over what it has after this many replies, or this many bytes.
-const PART_REPLIES: usize = 4096;
+const PART_REPLIES: usize = 512;
 const PART_BYTES: u64 = 32 * 1024 * 1024;
 
 /// How far a transcript has been read. Losing one costs only the time to read the file again.
@@ -88,6 +88,7 @@ impl Format {
                 }
             }
             (Ok(reply), _) => replies.extend(reply),
+            (Err(Unreadable::Cut), _) if !block.ends_with(b"\n") => {}
             (Err(_), _) => unreadable += 1,
         };
         match self {
@@ -160,7 +161,8 @@ impl Reader {
             // A last line without its newline counts if it is whole, but stays ahead of the cursor.
             let rest = lines.unfinished();
             let new = || Format::of(rest, transcript, &self.parents);
-            self.format.take().map_or_else(new, Ok)?.read(rest, &mut part.replies);
+            self.unreadable +=
+                self.format.take().map_or_else(new, Ok)?.read(rest, &mut part.replies);
             cursor.finished = Some((transcript.bytes, transcript.modified));
             let lines = self.unreadable + lines.overlong;
             if lines > 0 {

@@ -16,7 +16,10 @@ use super::reader::Reader;
 use super::{Cursor, Reply, Transcript};
 
 /// A batch is closed once it has this many replies, which bounds both memory and a transaction.
-const BATCH_REPLIES: usize = 40_000;
+const BATCH_REPLIES: usize = 20_000;
+
+/// How far the readers may get ahead while a batch is being stored.
+const PARTS_AHEAD: usize = 128;
 
 /// Less than this is read sooner than a thread is started.
 const BYTES_FOR_THREADS: u64 = 1024 * 1024;
@@ -105,7 +108,7 @@ impl Batch {
     }
 }
 
-/// Reads `jobs`, telling `progress` of the bytes as they are read. Reading waits while a batch is being stored.
+/// Reads `jobs`, telling `progress` of the bytes as they are read.
 pub fn scan<P: FnMut(u64)>(
     jobs: Vec<Job>,
     codex_home: &Path,
@@ -134,7 +137,7 @@ fn parts(mut jobs: Vec<Job>, parents: Arc<Parents>) -> Box<dyn Iterator<Item = B
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = cores.min(MAX_THREADS).min(jobs.len());
     let queue = Arc::new(Mutex::new(jobs.into_iter()));
-    let (sender, receiver) = mpsc::sync_channel(16);
+    let (sender, receiver) = mpsc::sync_channel(PARTS_AHEAD);
     for _ in 0..threads {
         let (queue, parents, sender) = (queue.clone(), parents.clone(), sender.clone());
         thread::spawn(move || {

@@ -106,9 +106,9 @@ proptest! {
 #[test]
 fn a_reading_that_is_cut_short_goes_on_from_its_last_batch() {
     let mut rig = Rig::new("a.jsonl");
-    rig.append(claude(0..50_000).as_bytes());
-    assert!(rig.read_some(1).0 < 50_000);
-    assert_eq!(rig.read(), (50_000, 500_000));
+    rig.append(claude(0..25_000).as_bytes());
+    assert!(rig.read_some(1).0 < 25_000);
+    assert_eq!(rig.read(), (25_000, 250_000));
 }
 
 #[test]
