@@ -87,6 +87,7 @@ fn a_grant_covers_its_tools_until_it_is_taken_back(setup: Setup) {
     assert_eq!(guest.wait_for_tools(1), ["bridge--notes--echo"]);
     guest.echoes("notes");
     guest.call("bridge--notes--erase", json!({})).error();
+    assert!(run("bridge grant lead notes ecko").stderr.contains("no tool `ecko` now"));
     run("bridge grant lead --revoke");
     guest.call("bridge--notes--echo", json!({})).error();
     guest.wait_for_tools(0);

@@ -76,7 +76,7 @@ fn taking_back_a_grant_never_leaves_the_tool_callable() {
     let machine = Sandbox::new();
     bridge(&machine, "add notes -- notes-mcp").ok();
     bridge(&machine, "grant lead nothing").fails(1, "no server named");
-    bridge(&machine, "grant lead notes find erase").ok();
+    bridge(&machine, "grant Lead notes find erase").ok();
     bridge(&machine, "grant lead notes erase typo --revoke").fails(1, "no such grant");
     assert_eq!(
         bridge(&machine, "grant lead notes erase --revoke").ok().stdout,
@@ -96,6 +96,7 @@ fn a_config_that_cannot_be_read_is_never_overwritten() {
     for (text, cause) in [
         ("{\n\"servers\": [", "not valid JSON: EOF while parsing a list at line 2"),
         ("", "not valid JSON"),
+        ("{\n  // Mine\n}", "line 2 column 3 (JSON can't hold comments)"),
         (r#"{"version": 2, "servers": 5}"#, "format version 2"),
         (
             r#"{"servers": [{"id": "a", "command": "a", "env": "KEY=canary-82"}]}"#,
@@ -195,7 +196,8 @@ fn servers_are_imported_from_claude_vs_code_and_another_bridge() {
         { "id": "web", "name": "My browser", "transport": "stdio", "command": "web", "args": ["${kept}"], "env": {} },
         { "id": "clock", "name": "clock", "transport": "stdio", "command": "another-clock" },
     ] });
-    let code = json!({ "inputs": [], "servers": { "lint": entry("lint") } });
+    let lint = json!({ "command": "lint", "args": ["${workspaceFolder}"], "env": { "KEY": "${env:KEY}" } });
+    let code = json!({ "inputs": [], "servers": { "lint": lint } });
     for (file, content) in
         [("~/.claude.json", claude), ("~/.tpmjs/bridge.json", other), (".vscode/mcp.json", code)]
     {
@@ -208,7 +210,7 @@ fn servers_are_imported_from_claude_vs_code_and_another_bridge() {
             { "id": "notes", "command": "our-notes", "args": [], "cwd": machine.project },
             { "id": "clock", "command": "clock", "args": [] },
             { "id": "web", "name": "My browser", "command": "web", "args": ["${kept}"] },
-            { "id": "lint", "command": "lint", "args": [], "cwd": machine.project },
+            { "id": "lint", "command": "lint", "args": [machine.project], "env": { "KEY": "${KEY}" }, "cwd": machine.project },
         ])
     );
 }

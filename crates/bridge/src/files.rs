@@ -79,14 +79,25 @@ pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
 
 /// Parses the text of the file at `path`.
 pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, BridgeError> {
-    serde_json::from_str(text).map_err(|error| BridgeError::bad_file(path, explain(&error)))
+    serde_json::from_str(text).map_err(|error| {
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let at = line.as_bytes().get(error.column().saturating_sub(1));
+        let comment = error.is_syntax() && matches!(at, Some(b'/' | b'#'));
+        let aside = if comment { " (JSON can't hold comments)" } else { "" };
+        BridgeError::bad_file(path, explain(&error) + aside)
+    })
 }
 
 /// A JSON error without the value that it quotes, which may be a secret.
 pub(crate) fn explain(error: &serde_json::Error) -> String {
     let message = error.to_string();
     match message.rsplit_once(", expected ") {
-        Some((_, expected)) if message.starts_with("invalid ") => format!("expected {expected}"),
+        Some((_, expected)) if message.starts_with("invalid ") => {
+            format!(
+                "expected {}",
+                expected.replace("u32", "whole number").replace("usize", "whole number")
+            )
+        }
         _ if error.is_data() => message,
         _ => format!("not valid JSON: {message}"),
     }

@@ -22,7 +22,7 @@ mod servers;
 mod status;
 pub mod wire;
 
-pub use config::{Candidate, Config, EnvValue, Limits, ServerConfig, read_candidates};
+pub use config::{Candidate, Config, EnvValue, Limits, ServerConfig, read_candidates, user_name};
 pub use error::BridgeError;
 pub use files::Paths;
 pub use link::{Tower, Transport};

@@ -13,6 +13,8 @@ mod commands;
 mod context;
 mod error;
 mod logging;
+#[cfg(any(feature = "bridge", feature = "server"))]
+mod memory;
 mod output;
 #[cfg(feature = "bridge")]
 mod remote;

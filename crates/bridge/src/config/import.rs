@@ -37,7 +37,7 @@ struct Entry {
     command: Option<String>,
     args: Option<Vec<String>>,
     env: Option<BTreeMap<String, EnvValue>>,
-    cwd: Option<PathBuf>,
+    cwd: Option<String>,
     #[serde(alias = "httpUrl", alias = "serverUrl")]
     url: Option<Value>,
     disabled: Option<bool>,
@@ -98,6 +98,15 @@ fn project_of(path: &Path) -> Option<&Path> {
     path.ends_with(".mcp.json").then_some(folder)
 }
 
+/// VS Code's and Cursor's own variables, in terms that the bridge can expand.
+fn without_editor_variables(text: &str, project: Option<&Path>) -> String {
+    let text = text.replace("${env:", "${").replace("${userHome}", "${HOME}");
+    match project {
+        Some(project) => text.replace("${workspaceFolder}", &project.to_string_lossy()),
+        None => text,
+    }
+}
+
 fn candidate(id: String, entry: Value, folder: Option<&Path>, expands: bool) -> Candidate {
     let read = || {
         let entry = Entry::deserialize(entry).map_err(|error| explain(&error))?;
@@ -108,15 +117,23 @@ fn candidate(id: String, entry: Value, folder: Option<&Path>, expands: bool) -> 
             Some(_) => "it is a remote server, and only stdio servers are bridged",
             None => "it has no `command`",
         })?;
-        let args = entry.args.unwrap_or_default();
+        let translate = |text: &str| {
+            if expands { without_editor_variables(text, folder) } else { text.to_owned() }
+        };
+        let command = translate(&command);
+        let args: Vec<_> = entry.args.iter().flatten().map(|arg| translate(arg)).collect();
+        let env = entry.env.into_iter().flatten();
+        let cwd = entry.cwd.map(|cwd| PathBuf::from(translate(&cwd)));
         let has_variable = args.iter().chain([&command]).any(|text| text.contains("${"));
         let server = ServerConfig {
             name: entry.name.filter(|name| *name != id),
             id: id.clone(),
             command,
             args,
-            env: entry.env.unwrap_or_default(),
-            cwd: match (folder, entry.cwd) {
+            env: env
+                .map(|(name, value)| (name, translate(value.expose()).as_str().into()))
+                .collect(),
+            cwd: match (folder, cwd) {
                 (Some(folder), Some(cwd)) => Some(folder.join(cwd)),
                 (folder, cwd) => cwd.or(folder.map(Path::to_owned)),
             },

@@ -49,7 +49,14 @@ fn exact_grants<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Grant>
     }
 
     let grants = Vec::<Exact>::deserialize(input)?.into_iter();
-    Ok(grants.map(|Exact { user, server, tool }| Grant { user, server, tool }).collect())
+    Ok(grants
+        .map(|Exact { user, server, tool }| Grant { user: user_name(&user), server, tool })
+        .collect())
+}
+
+/// A user's name as a tower keeps it. Any other spelling would make a grant that never holds.
+pub fn user_name(typed: &str) -> String {
+    typed.trim().to_ascii_lowercase()
 }
 
 /// What the bridge allows a call or a server.
@@ -149,7 +156,7 @@ impl Config {
         Ok(())
     }
 
-    /// Lets `user` call these tools of `server`, or all of them if none is named.
+    /// Lets `user`, a [`user_name`], call these tools of `server`, or all of them if none is named.
     pub fn grant(&mut self, user: &str, server: &str, tools: &[String]) -> Result<(), BridgeError> {
         self.server(server).ok_or_else(|| BridgeError::UnknownServer(server.to_owned()))?;
         for tool in tools.iter().cloned().map(Some).chain(tools.is_empty().then_some(None)) {

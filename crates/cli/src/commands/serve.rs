@@ -112,6 +112,7 @@ pub(super) fn runtime() -> CliResult<tokio::runtime::Runtime> {
 }
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
+    crate::memory::keep_large_buffers();
     let flags = json!({
         "listen": args.listen,
         "redis": args.redis,

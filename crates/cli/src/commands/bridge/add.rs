@@ -10,6 +10,8 @@ use crate::error::{CliError, CliResult, Exit};
 
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("source").required(true).args(["program", "command", "from"])))]
+#[command(override_usage = "autopilot bridge add [OPTIONS] <NAME> -- <COMMAND>...
+       autopilot bridge add [OPTIONS] [NAME] --from <FILE>")]
 #[command(after_help = "Examples:
   autopilot bridge add files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   autopilot bridge add db --env 'DB_PASSWORD=${DB_PASSWORD}' -- db-mcp --read-only
@@ -52,7 +54,7 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
             (vec![id], Vec::new())
         }
     };
-    let running = super::wait_for_reload(ctx, paths);
+    let running = super::wait_for_reload(ctx, paths).is_some();
     let reasons: Vec<_> =
         skipped.iter().map(|(id, reason)| json!({ "id": id, "reason": reason })).collect();
     ctx.out.result(&json!({ "added": added, "skipped": reasons, "path": paths.config }), |text| {

@@ -1,6 +1,6 @@
 //! `autopilot bridge grant`.
 
-use autopilot_bridge::{Config, Paths};
+use autopilot_bridge::{Config, Paths, Status, user_name};
 use serde_json::json;
 
 use crate::context::Context;
@@ -29,6 +29,7 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
     let Args { user, server, tools, revoke } = &args;
+    let user = &user_name(user);
     let grants = Config::update(&paths.config, |config| {
         match server {
             Some(server) if !revoke => config.grant(user, server, tools)?,
@@ -36,7 +37,9 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
         }
         Ok(config.grants.clone())
     })?;
-    super::wait_for_reload(ctx, paths);
+    if let Some(status) = super::wait_for_reload(ctx, paths).filter(|_| !revoke) {
+        warn_of_unknown_tools(&args, &status, ctx);
+    }
     ctx.out.result(&json!({ "grants": grants, "path": paths.config }), |text| {
         let theirs: Vec<_> = grants.iter().filter(|grant| grant.user == *user).collect();
         if theirs.is_empty() {
@@ -47,4 +50,13 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
             text.line(format_args!("{user} may call {tool} of {}.", grant.server));
         }
     })
+}
+
+fn warn_of_unknown_tools(args: &Args, status: &Status, ctx: &Context) {
+    let granted = status.servers.iter().find(|it| Some(&it.health.id) == args.server.as_ref());
+    let Some(server) = granted.filter(|server| !server.tools.is_empty()) else { return };
+    for tool in args.tools.iter().filter(|tool| !server.tools.contains(tool)) {
+        let (id, known) = (&server.health.id, server.tools.join(", "));
+        ctx.out.warn(format_args!("{id} has no tool `{tool}` now. It has: {known}"));
+    }
 }

@@ -106,15 +106,12 @@ fn remove(name: &str, ctx: &Context, paths: &Paths) -> CliResult {
     })
 }
 
-/// Waits until a running bridge has the config that was just written, and says whether one runs.
-fn wait_for_reload(ctx: &Context, paths: &Paths) -> bool {
-    Status::after_reload(paths).map_or_else(
-        |error| {
-            ctx.out.warn(format_args!("the change is saved, but {error}"));
-            false
-        },
-        |status| status.is_some(),
-    )
+/// The running bridge, if there is one, once it has the config that was just written.
+fn wait_for_reload(ctx: &Context, paths: &Paths) -> Option<Status> {
+    Status::after_reload(paths).unwrap_or_else(|error| {
+        ctx.out.warn(format_args!("the change is saved, but {error}"));
+        None
+    })
 }
 
 impl From<BridgeError> for CliError {

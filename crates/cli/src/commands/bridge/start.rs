@@ -37,6 +37,7 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
     let filter =
         if args.verbose { "warn,autopilot_bridge=debug" } else { "warn,autopilot_bridge=info" };
     logging::start(&ctx.env, filter, false)?;
+    crate::memory::keep_large_buffers();
     let (base, token) = args.remote.resolve(ctx)?;
     let env = ctx.env.clone();
     let bridge = Bridge {
