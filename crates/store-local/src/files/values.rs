@@ -38,9 +38,23 @@ pub fn money(text: &str) -> Option<Money> {
     number(text)?.0.parse().ok()
 }
 
+/// Reads `1200` or `1,200`, and nothing else.
+fn whole_number(text: &str) -> Option<u64> {
+    let mut groups = text.split(',');
+    groups.next()?.parse().ok().filter(|&first| first > 0 || !text.contains(',')).and_then(
+        |first| {
+            groups.try_fold(first, |count: u64, group| {
+                count
+                    .checked_mul(1000)?
+                    .checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
+            })
+        },
+    )
+}
+
 /// Reads `245,382`, `45K`, `~1.5K tokens` or `1.2M`.
 pub fn tokens(text: &str) -> Option<u64> {
-    if let Ok(count) = text.parse() {
+    if let Some(count) = whole_number(text) {
         return Some(count);
     }
     let (digits, rest) = number(text)?;
@@ -156,6 +170,7 @@ mod tests {
         for text in ["$0.38", "~$0.38", "+$0.38", "**$0.38**", "$0.38 avg", "0.38 USD"] {
             assert_eq!(micros(text), Some(380_000), "{text}");
         }
+        assert_eq!(tokens("9,820,022,395"), Some(9_820_022_395));
         for text in ["1,500", "1500", "1 500", "~1.5K tokens", "+1,500 input", "0.0015M"] {
             assert_eq!(tokens(text), Some(1500), "{text}");
         }

@@ -62,7 +62,7 @@ impl LocalStore {
             let name = names.get(&id).copied().unwrap_or_default();
             let read = self.reported(&target, &checkouts, |cost| {
                 if query.covers(cost.stamp.created_at) && (!query.mine || is_mine(&cost)) {
-                    usage.push(Usage::of(cost, id, name));
+                    add(&mut usage, Usage::of(cost, id, name));
                 }
             });
             match read {
@@ -81,4 +81,18 @@ impl LocalStore {
         }
         Ok(CostReport::new(&usage, query))
     }
+}
+
+/// Adds `new` to a recent sum that it agrees with, so that memory follows the length of the period.
+fn add(usage: &mut Vec<Usage>, new: Usage) {
+    let agrees = |sum: &&mut Usage| {
+        (sum.slot, sum.project, sum.origin, sum.cost.is_some())
+            == (new.slot, new.project, new.origin, new.cost.is_some())
+            && (&sum.model, &sum.user, &sum.phase, &sum.lane)
+                == (&new.model, &new.user, &new.phase, &new.lane)
+    };
+    let Some(sum) = usage.iter_mut().rev().take(8).find(agrees) else { return usage.push(new) };
+    sum.records += new.records;
+    sum.tokens += new.tokens;
+    sum.cost = sum.cost.zip(new.cost).map(|(sum, new)| sum + new);
 }
