@@ -36,7 +36,7 @@ fn lanes_and_projects_show_their_latest() {
                     &*row.project.details.name,
                     row.checkpoint.as_ref().map(task),
                     row.last_activity,
-                    row.open_flights,
+                    row.flying.len(),
                 )
             });
             assert_eq!(

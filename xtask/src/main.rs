@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "a build tool reports on its terminal")]
 
 mod bench;
+mod demo;
 mod dist;
 mod prices;
 mod test;
@@ -28,6 +29,8 @@ enum Task {
     Prices,
     /// Time every feature beside its peers (Linux on x86-64)
     Bench(bench::Args),
+    /// Start a tower that is filled with invented data
+    Demo(demo::Args),
 }
 
 fn main() -> Result<()> {
@@ -36,6 +39,7 @@ fn main() -> Result<()> {
     sh.change_dir(root());
     match task {
         Task::Test => test::run(&sh),
+        Task::Demo(args) => demo::run(&sh, args),
         Task::Prices => prices::run(&sh),
         Task::Bench(args) => bench::run(&sh, args),
         Task::Setup => tools::install(&sh),

@@ -19,7 +19,7 @@ async fn routes(tower: &Tower) -> Result<Routes, StartError> {
         .and(mcp::routes(tower))
         .and(rest::routes(tower))
         .and(relay.routes())
-        .and(pages::routes(tower));
+        .and(pages::routes(tower, &relay));
     Ok(web::openapi::described(routes))
 }
 
@@ -48,7 +48,7 @@ impl Server {
         let site = Site::new(&settings, address);
         let tower =
             Tower::new(database::open(settings.database.expose_secret()).await?, site, settings);
-        let router = web::router(&tower, routes(&tower).await?);
+        let router = web::router(&tower, routes(&tower).await?, pages::failure);
         let first_link = tower.accounts().first_link(&tower.base_url(&Default::default())).await;
         let first_link = first_link.map_err(|error| StoreError::Database(error.message))?;
         Ok(Self { tower, listener, tls, router, first_link })

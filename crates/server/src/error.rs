@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use autopilot_core::{Invalid, StoreError};
-use axum::Json;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use http::{HeaderValue, StatusCode, header};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -120,7 +120,8 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        self.reply_with(Self::json)
+        // The error goes along, for a page's gate to show as a page.
+        (Extension(self.clone()), self.reply_with(Self::json)).into_response()
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use autopilot_core::run::{RunKey, RunQuery, RunState, RunStatus, RunStore, RunSummary, Which};
+use autopilot_core::run::{
+    Line, RunKey, RunQuery, RunState, RunStatus, RunStore, RunSummary, Which,
+};
 use autopilot_core::{
     Checkpoint, CostQuery, CostReport, Cursor, Entry, GroupBy, Invalid, LogQuery, Page, PageQuery,
     Project, ProjectId, Store, Totals, time,
@@ -49,12 +51,19 @@ pub(crate) struct ProjectSummary {
     /// The time of its newest log entry.
     #[schemars(with = "Option<String>")]
     pub(crate) last_activity: Option<Timestamp>,
-    /// How many users have a flight open.
-    pub(crate) open_flights: u64,
+    /// The users who have a flight open.
+    pub(crate) flying: Vec<String>,
     /// How many of its tasks stand as failed.
     pub(crate) failed_tasks: u64,
     /// What it cost in the last seven days.
     pub(crate) week: Totals,
+}
+
+impl ProjectSummary {
+    /// The time of its newest log entry or checkpoint.
+    pub(crate) fn last_change(&self) -> Option<Timestamp> {
+        self.last_activity.max(self.checkpoint.as_ref().map(|latest| latest.stamp.created_at))
+    }
 }
 
 /// A page of the projects, ordered by name.
@@ -88,7 +97,7 @@ pub(crate) async fn projects(
                 project: overview.project,
                 checkpoint: overview.checkpoint,
                 last_activity: overview.last_activity,
-                open_flights: overview.open_flights,
+                flying: overview.flying,
                 failed_tasks: overview.failed_tasks,
                 week: CostReport::new(&usage, &week).priced(tower.prices()).total,
             }
@@ -204,12 +213,14 @@ pub(crate) struct Run {
     /// What its events fold into, as `get_run_state` gives it.
     #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub(crate) state: RunState,
+    /// Its events, in order.
+    pub(crate) lines: Vec<Line>,
 }
 
 /// The run with this key.
 pub(crate) async fn run(tower: &Tower, caller: &Caller, key: RunKey) -> ApiResult<Run> {
     let stored = tower.runs(caller).run_load(&Which::Key(key), false).await?;
-    Ok(Run { state: stored.state(), summary: stored.summary })
+    Ok(Run { state: stored.state(), summary: stored.summary, lines: stored.lines })
 }
 
 /// A form sends the fields that were left blank too.

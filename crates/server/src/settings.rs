@@ -44,6 +44,8 @@ pub struct Settings {
     pub drain_seconds: u16,
     /// The form of the log's lines.
     pub log_format: LogFormat,
+    /// A line of text at the top of every page.
+    pub banner: Option<String>,
     /// Prices that replace or add to the built-in ones.
     pub prices: Prices,
     /// The relay's own section.
@@ -64,6 +66,7 @@ impl Default for Settings {
             client_timeout_seconds: const { NonZeroU16::new(30).expect("30 is not zero") },
             drain_seconds: 20,
             log_format: LogFormat::Text,
+            banner: None,
             prices: Prices::default(),
             relay: RelaySettings::default(),
         }

@@ -41,6 +41,23 @@ pub enum Scope {
     Admin,
 }
 
+impl Scope {
+    /// What it allows, in a few words.
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::StateRead => "Read flight state and runs",
+            Self::StateWrite => "Write flight state and runs",
+            Self::BridgeConnect => "Connect a laptop's bridge",
+            Self::McpExecute => "Call the tools of collections",
+            Self::CollectionRead => "See bridges and collections",
+            Self::CollectionWrite => "Change collections",
+            Self::TokenManage => "Manage your keys",
+            Self::MetricsRead => "Read metrics",
+            Self::Admin => "Manage users",
+        }
+    }
+}
+
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

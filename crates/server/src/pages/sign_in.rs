@@ -10,16 +10,15 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::render;
+use super::{assets, failure, render, view};
 use crate::auth::{Kind, landing_page};
-use crate::web::{Peer, session_cookie};
-use crate::{Access, ApiError, ApiResult, Caller, PathArgs, QueryArgs, Route, Scope, Tower};
+use crate::web::{Peer, cookies};
+use crate::{Access, ApiError, ApiResult, Caller, PathArgs, QueryArgs, Route, Tower};
 
 const FORM_LIMIT: usize = 16 * 1024;
 
 pub(super) fn routes() -> Vec<Route<Tower>> {
     vec![
-        Route::get("/", Access::Scope(Scope::StateRead), home).page().summary("The first page"),
         Route::get("/sign-in", Access::Public, form)
             .body_limit(0)
             .summary("The page that asks for a token")
@@ -35,7 +34,7 @@ pub(super) fn routes() -> Vec<Route<Tower>> {
             .query::<Landing>()
             .status(StatusCode::SEE_OTHER),
         Route::post("/sign-out", Access::SignedIn, sign_out)
-            .page()
+            .page(failure)
             .summary("End the session")
             .status(StatusCode::SEE_OTHER),
     ]
@@ -52,12 +51,6 @@ impl SignIn<'_> {
     fn failed(next: &str, error: ApiError) -> Response {
         (error.status, render(&SignIn { next, error: Some(&error.message) })).into_response()
     }
-}
-
-#[derive(Template)]
-#[template(path = "signed_in.html")]
-struct SignedIn {
-    caller: Caller,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -77,10 +70,6 @@ struct Credentials {
     token: SecretString,
     #[serde(flatten)]
     landing: Landing,
-}
-
-async fn home(caller: Caller) -> Response {
-    render(&SignedIn { caller })
 }
 
 async fn form(QueryArgs(landing): QueryArgs<Landing>) -> Response {
@@ -150,6 +139,6 @@ fn go_to(
     // A proxy's word is enough here: all that a false one can do is keep the cookie from its sender.
     let https = tower.base_url(headers).starts_with("https")
         || headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
-    let cookie = [(header::SET_COOKIE, session_cookie::write(session, https))];
+    let cookie = [(header::SET_COOKIE, cookies::session(session, https))];
     (cookie, Redirect::to(page)).into_response()
 }

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use url::form_urlencoded;
 
 use super::route::{Access, Declaration, Routes};
-use super::{body, session_cookie};
+use super::{body, cookies};
 use crate::auth::Kind;
 use crate::{ApiError, ApiResult, Caller, Tower};
 
@@ -34,8 +34,12 @@ struct Gate {
     route: Declaration,
 }
 
-/// Puts each route behind its gate.
-pub(crate) fn router(tower: &Tower, routes: Routes) -> Router {
+/// Puts each route behind its gate. `error_page` tells a browser that it has asked for no route.
+pub(crate) fn router(
+    tower: &Tower,
+    routes: Routes,
+    error_page: fn(ApiError) -> Response,
+) -> Router {
     let mut router = Router::new();
     for (route, handler) in routes.0 {
         let path = route.path;
@@ -43,7 +47,10 @@ pub(crate) fn router(tower: &Tower, routes: Routes) -> Router {
         router = router.route(path, handler.route_layer(gate));
     }
     router
-        .fallback(async || ApiError::not_found("no such route: /api/openapi.json lists them all"))
+        .fallback(async move |headers: HeaderMap| match wants_html(&headers) {
+            true => error_page(ApiError::not_found("there is no page at this address")),
+            false => ApiError::not_found("no such route: /api/openapi.json lists them all").json(),
+        })
         .method_not_allowed_fallback(async |method: Method| {
             let message = format!("this route doesn't take {method}: see the Allow header");
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
@@ -58,7 +65,9 @@ async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Re
             let mut request = Request::from_parts(parts, Body::from(body));
             // The route's own limit has been applied, and may be above axum's.
             DefaultBodyLimit::disable().apply(&mut request);
-            next.run(request).await
+            let mut response = next.run(request).await;
+            let error = response.extensions_mut().remove::<ApiError>();
+            error.filter(|_| gate.route.page).map_or(response, gate.route.errors)
         }
         Err(error) => gate.refuse(&parts, error),
     };
@@ -108,11 +117,10 @@ impl Gate {
     }
 
     fn refuse(&self, parts: &Parts, error: ApiError) -> Response {
-        let wants_html = || {
-            let accept = parts.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-            accept.is_some_and(|accept| accept.contains("text/html"))
-        };
-        if !(self.route.page && error.status == StatusCode::UNAUTHORIZED && wants_html()) {
+        if !(self.route.page
+            && error.status == StatusCode::UNAUTHORIZED
+            && wants_html(&parts.headers))
+        {
             return error.reply_with(self.route.errors);
         }
         let asked = parts.uri.path_and_query().filter(|_| parts.method.is_safe());
@@ -122,6 +130,11 @@ impl Gate {
     }
 }
 
+fn wants_html(headers: &HeaderMap) -> bool {
+    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    accept.is_some_and(|accept| accept.contains("text/html"))
+}
+
 /// The bearer token if there is an `Authorization` header, else the session cookie.
 fn credential(headers: &HeaderMap) -> ApiResult<(Kind, &str)> {
     let found = match headers.get(header::AUTHORIZATION) {
@@ -129,7 +142,7 @@ fn credential(headers: &HeaderMap) -> ApiResult<(Kind, &str)> {
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, token)| (Kind::Token, token.trim())),
-        None => session_cookie::read(headers).map(|secret| (Kind::Session, secret)),
+        None => cookies::read(headers, cookies::SESSION).map(|secret| (Kind::Session, secret)),
     };
     found.ok_or_else(|| {
         ApiError::unauthorized("no token was given: send one as `Authorization: Bearer TOKEN`")

@@ -1,12 +1,12 @@
 //! From a socket to a handler: connections, TLS, routes and the checks before each.
 
 mod body;
+pub(crate) mod cookies;
 mod extract;
 mod gate;
 pub(crate) mod listener;
 pub(crate) mod openapi;
 mod route;
-pub(crate) mod session_cookie;
 mod site;
 pub(crate) mod tls;
 

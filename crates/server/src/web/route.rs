@@ -119,9 +119,10 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
     }
 
     /// Marks a page: a browser that isn't signed in goes to sign in, and then comes back.
-    pub fn page(mut self) -> Self {
+    /// Every other error, the handler's too, is shown by `error_page`.
+    pub fn page(mut self, error_page: fn(ApiError) -> Response) -> Self {
         self.declaration.page = true;
-        self
+        self.errors(error_page)
     }
 
     /// Says what the route does, for the OpenAPI file.

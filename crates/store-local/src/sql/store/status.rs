@@ -20,8 +20,8 @@ pub struct Overview {
     pub checkpoint: Option<Checkpoint>,
     /// The time of its newest log entry.
     pub last_activity: Option<Timestamp>,
-    /// How many users have a flight open.
-    pub open_flights: u64,
+    /// The users who have a flight open, by name.
+    pub flying: Vec<String>,
     /// How many of its tasks stand as failed.
     pub failed_tasks: u64,
 }
@@ -42,7 +42,6 @@ impl SqlStore {
         let projects = sql!(
             "SELECT id, name, description, path, remote,
                (SELECT MAX(at) FROM entries WHERE project = projects.id),
-               (SELECT COUNT(*) FROM executions WHERE project = projects.id AND status IS NULL),
                (SELECT COUNT(*) FROM tasks WHERE project = projects.id
                 AND (SELECT status FROM entries WHERE project = tasks.project AND id = tasks.id) = 'failed')
              FROM projects ORDER BY name, id"
@@ -54,18 +53,25 @@ impl SqlStore {
                FROM projects)",
             checkpoints::SELECT
         ));
-        let [projects, latest] = self.read([projects, latest]).await?;
+        let flights = sql!(
+            "SELECT project, owner FROM executions WHERE status IS NULL ORDER BY project, owner"
+        );
+        let [projects, latest, flights] = self.read([projects, latest, flights]).await?;
+        let mut flying: HashMap<ProjectId, Vec<String>> = HashMap::new();
+        for row in &flights.rows {
+            flying.entry(row.get(0)?).or_default().push(row.get(1)?);
+        }
         let latest = latest.rows.iter().map(|row| Ok((row.get(10)?, checkpoints::from_row(row)?)));
         let mut latest: HashMap<ProjectId, _> = latest.collect::<StoreResult<_>>()?;
         let overview = |row: &Row| {
             let project = projects::from_row(row)?;
             let checkpoint = latest.remove(&project.id);
             Ok(Overview {
+                flying: flying.remove(&project.id).unwrap_or_default(),
                 project,
                 checkpoint,
                 last_activity: row.get(5)?,
-                open_flights: row.get(6)?,
-                failed_tasks: row.get(7)?,
+                failed_tasks: row.get(6)?,
             })
         };
         projects.rows.iter().map(overview).collect()

@@ -1,4 +1,4 @@
-//! The cookie that holds a browser's session.
+//! Cookies, and the one that holds a browser's session.
 
 use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
@@ -7,19 +7,19 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::auth::SESSION_LIFE;
 
-const NAME: &str = "autopilot_session";
+pub(super) const SESSION: &str = "autopilot_session";
 
-pub(crate) fn read(headers: &HeaderMap) -> Option<&str> {
+pub(crate) fn read<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     (headers.get_all(header::COOKIE).iter())
         .filter_map(|line| line.to_str().ok())
         .flat_map(Cookie::split_parse)
-        .find_map(|cookie| cookie.ok().filter(|cookie| cookie.name() == NAME)?.value_raw())
+        .find_map(|cookie| cookie.ok().filter(|cookie| cookie.name() == name)?.value_raw())
 }
 
 /// The `Set-Cookie` value that stores `secret`, or without one removes the cookie.
-pub(crate) fn write(secret: Option<&SecretString>, https: bool) -> String {
+pub(crate) fn session(secret: Option<&SecretString>, https: bool) -> String {
     // Lax, since people come by links in terminals and chats, which Strict would show signed out.
-    Cookie::build((NAME, secret.map_or("", ExposeSecret::expose_secret)))
+    Cookie::build((SESSION, secret.map_or("", ExposeSecret::expose_secret)))
         .path("/")
         .http_only(true)
         .same_site(SameSite::Lax)
