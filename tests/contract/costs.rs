@@ -59,12 +59,18 @@ pub(super) async fn captured_usage_is_only_corrected_upward(dev: &Caller<'_>) {
 }
 
 pub(super) async fn every_report_equals_the_sum_of_the_records(dev: &Caller<'_>) {
+    assert!(check_reports(dev, 3).await > 0, "captured usage covers some reported costs");
+    assert_eq!(check_reports(&dev.elsewhere().await, 0).await, 0);
+}
+
+/// Writes random costs, self-reported ones only in the first days, and gives how many were covered.
+async fn check_reports(dev: &Caller<'_>, reported_days: i64) -> u64 {
     const DAYS: i64 = 8;
     let mut random = StdRng::seed_from_u64(7);
     let mut records: Vec<_> = (0..700).map(|_| any_cost(&mut random, DAYS)).collect();
-    // Some days have nothing reported, so that their sums are used whole.
     records.retain(|record| {
-        record.origin == CostOrigin::Captured || record.stamp.created_at < at(3 * 86_400)
+        record.origin == CostOrigin::Captured
+            || record.stamp.created_at < at(reported_days * 86_400)
     });
     for batch in records.chunks(300) {
         dev.write_all(batch.iter().cloned().map(Record::Cost).collect()).await;
@@ -101,5 +107,5 @@ pub(super) async fn every_report_equals_the_sum_of_the_records(dev: &Caller<'_>)
         assert_eq!(dev.store().cost_report(&query).await.expect("a report"), expected, "{query:?}");
         covered += expected.covered.records;
     }
-    assert!(covered > 0, "the records include some that captured usage covers");
+    covered
 }

@@ -1,6 +1,7 @@
 //! Reading usage from the coarsest sums that still give an exact report.
 //!
-//! It starts with whole days. A block of time is opened into shorter ones, and at last into its
+//! Totals are enough unless times matter: for rows of days, or to tell what covers what. Then it
+//! starts with whole days. A block of time is opened into shorter ones, and at last into its
 //! records, only if the period cuts it, a local day ends in it, or a reported cost in or beside it
 //! may be covered by captured usage. So the work follows the length of the period, not the records in it.
 
@@ -11,88 +12,178 @@ use autopilot_core::time::{self, SLOT_SECONDS};
 use autopilot_core::{CostOrigin, CostQuery, GroupBy, Model, ProjectId, StoreResult, Usage};
 use jiff::Timestamp;
 
-use super::costs::{Amounts, Catalog, SPANS, Series};
+use super::costs::{Amounts, Catalog, SPANS};
 use super::{SqlStore, projects};
 use crate::sql;
-use crate::sql::Statement;
+use crate::sql::{Statement, ToValue, Value};
 
 const SUMS: &str = "SELECT series, slot, records, input, output, cache_read, cache_write_5m,
-    cache_write_1h, micros FROM cost_sums WHERE span = $4 AND records > 0 AND";
-const SLOTS: &str = "SELECT ids FROM cost_slots WHERE";
+    cache_write_1h, micros FROM cost_sums WHERE records > 0";
 
-/// `select` for some slots of the query's project, or of each project in turn.
-fn within(select: &str, query: &CostQuery, slots: &Range<i64>) -> Statement {
-    let projects = if query.project.is_some() { "= $1" } else { "IN (SELECT id FROM projects)" };
-    let text = format!("{select} project {projects} AND slot >= $2 AND slot < $3");
-    sql!(text, query.project, slots.start, slots.end)
+/// A span that puts all times in one block or the next.
+const FOREVER: i64 = 1 << 40;
+
+/// Chooses the query's project, which is `$1`, or each project in turn.
+fn in_project(query: &CostQuery) -> &'static str {
+    if query.project.is_some() { "project = $1" } else { "project IN (SELECT id FROM projects)" }
+}
+
+/// The reading of one query.
+struct Reading<'a> {
+    store: &'a SqlStore,
+    query: &'a CostQuery,
+    names: HashMap<ProjectId, &'a str>,
+    catalog: Catalog,
+    /// The slots that the period touches.
+    slots: Range<i64>,
 }
 
 impl SqlStore {
     /// The usage that `query` asks for, followed by `also`, ready for `CostReport::new`.
     ///
     /// `also` is usage that is kept elsewhere. It matters here because it may cover, or be covered.
+    /// Slots are only as exact as that report needs them.
     pub async fn usage(&self, query: &CostQuery, also: &[Usage]) -> StoreResult<Vec<Usage>> {
         let [known] = self.read([query.project.map_or_else(projects::all, projects::one)]).await?;
         query.project.map_or(Ok(()), |project| projects::require(project, &known))?;
         let names = known.rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
-        let names: HashMap<ProjectId, &str> = names.collect::<StoreResult<_>>()?;
-        let usage_of = |series: &Series, slot, records, amounts: Amounts| {
-            let name = names.get(&series.project)?;
-            (!query.mine || self.owns(series.author.as_deref())).then(|| Usage {
-                slot,
-                project: series.project,
-                project_name: (*name).to_owned(),
-                user: series.author.clone(),
-                model: series.model.clone(),
-                phase: series.phase.clone(),
-                lane: series.lane.clone(),
-                origin: series.origin,
-                records,
-                tokens: amounts.tokens,
-                cost: series.priced.then_some(amounts.cost),
-            })
-        };
+        let names = names.collect::<StoreResult<_>>()?;
+        let slots = time::slot(query.since.unwrap_or(Timestamp::MIN))
+            ..time::slot(query.until.unwrap_or(Timestamp::MAX)) + 1;
+        let mut reading = Reading { store: self, query, names, catalog: Catalog::default(), slots };
 
-        let first = time::slot(query.since.unwrap_or(Timestamp::MIN));
-        let end = time::slot(query.until.unwrap_or(Timestamp::MAX)) + 1;
-        let mut open = Vec::from_iter(Some(i64::MIN..i64::MAX));
-        let (mut usage, mut catalog) = (Vec::new(), Catalog::default());
+        let totals = if query.by == GroupBy::Day { None } else { Some(reading.totals().await?) };
+        let mut usage = match totals.filter(|totals| may_cover(totals, also, FOREVER).is_empty()) {
+            Some(totals) => totals,
+            None => reading.blocks(also).await?,
+        };
+        usage.extend_from_slice(also);
+        Ok(usage)
+    }
+}
+
+impl Reading<'_> {
+    /// Each series' total, added up by the database. It doesn't say when anything was spent.
+    async fn totals(&mut self) -> StoreResult<Vec<Usage>> {
+        let Range { mut start, mut end } = self.slots;
+        let mut cut = BTreeSet::from([start, end - 1]);
+        cut.retain(|&slot| !is_whole(self.query, slot..slot + 1));
+        start += i64::from(cut.contains(&start));
+        end = start.max(end - i64::from(cut.contains(&(end - 1))));
+
+        // Short blocks at both ends, until what is left is whole days.
+        let mut pieces = Vec::new();
+        for pair in SPANS.windows(2).rev() {
+            let (longer, span) = (pair[0], pair[1]);
+            let inner_start = end.min(start + (-start).rem_euclid(longer));
+            let inner_end = inner_start.max(end - end.rem_euclid(longer));
+            pieces.extend([(span, start..inner_start), (span, inner_end..end)]);
+            (start, end) = (inner_start, inner_end);
+        }
+        pieces.push((SPANS[0], start..end));
+
+        let (mut selects, mut params) = (Vec::new(), vec![self.query.project.to_value()]);
+        for (span, slots) in pieces.into_iter().filter(|(_, slots)| !slots.is_empty()) {
+            params.extend([slots.start, slots.end].map(Value::Integer));
+            let (project, to) = (in_project(self.query), params.len());
+            selects.push(format!(
+                "{SUMS} AND {project} AND span = {span} AND slot >= ${} AND slot < ${to}",
+                to - 1
+            ));
+        }
+        let text = format!(
+            "SELECT series, 0, SUM(records), SUM(input), SUM(output), SUM(cache_read),
+               SUM(cache_write_5m), SUM(cache_write_1h), SUM(micros)
+             FROM ({}) AS pieces GROUP BY series",
+            selects.join(" UNION ALL ")
+        );
+        let sum = (!selects.is_empty()).then(|| Statement::new(text, params));
+        let mut usage = self.sums(Vec::from_iter(sum)).await?;
+        usage.extend(self.records(&ranges(&cut, 1)).await?);
+        Ok(usage)
+    }
+
+    /// Blocks of time, each as long as the report allows.
+    async fn blocks(&mut self, also: &[Usage]) -> StoreResult<Vec<Usage>> {
+        let (query, Range { start, end }) = (self.query, self.slots.clone());
+        let text =
+            format!("{SUMS} AND {} AND span = $2 AND slot >= $3 AND slot < $4", in_project(query));
+        let (mut usage, mut open) = (Vec::new(), Vec::from_iter(Some(i64::MIN..i64::MAX)));
         for span in SPANS {
             let sums = |slots: &Range<i64>| {
-                let slots = slots.start.max(first - first.rem_euclid(span))..slots.end.min(end);
-                let mut sums = within(SUMS, query, &slots);
-                sums.params.push(sql::Value::Integer(span));
-                sums
+                let from = slots.start.max(start - start.rem_euclid(span));
+                sql!(text.clone(), query.project, span, from, slots.end.min(end))
             };
-            let rows = self.gather(open.iter().map(sums).collect()).await?;
-            catalog
-                .load(self, rows.iter().map(|row| row.get(0)).collect::<StoreResult<_>>()?)
-                .await?;
-            let mut blocks = Vec::with_capacity(rows.len());
-            for row in &rows {
-                let series = catalog.get(row.get(0)?)?;
-                blocks.extend(usage_of(series, row.get(1)?, row.get(2)?, Amounts::from_row(row)?));
-            }
-
+            let blocks = self.sums(open.iter().map(sums).collect()).await?;
             let mut to_open: BTreeSet<_> = blocks.iter().map(|block| block.slot).collect();
             to_open.retain(|&slot| !is_whole(query, slot..slot + span));
             if span > 1 {
                 to_open.extend(may_cover(&blocks, also, span));
             }
-            let is_kept = |block: &Usage| !to_open.contains(&block.slot);
-            usage.extend(blocks.into_iter().filter(is_kept));
+            usage.extend(blocks.into_iter().filter(|block| !to_open.contains(&block.slot)));
             open = ranges(&to_open, span);
         }
+        usage.extend(self.records(&open).await?);
+        Ok(usage)
+    }
 
-        let slots = open.iter().map(|slots| within(SLOTS, query, slots)).collect();
-        for cost in self.costs_in(slots, &mut catalog).await? {
+    async fn sums(&mut self, queries: Vec<Statement>) -> StoreResult<Vec<Usage>> {
+        let rows = self.store.gather(queries).await?;
+        let series = rows.iter().map(|row| row.get(0)).collect::<StoreResult<_>>()?;
+        self.catalog.load(self.store, series).await?;
+        let mut usage = Vec::with_capacity(rows.len());
+        for row in &rows {
+            usage.extend(self.usage(
+                row.get(0)?,
+                row.get(1)?,
+                row.get(2)?,
+                Amounts::from_row(row)?,
+            )?);
+        }
+        Ok(usage)
+    }
+
+    /// The period's records in these slots, one by one.
+    async fn records(&mut self, slots: &[Range<i64>]) -> StoreResult<Vec<Usage>> {
+        let project = in_project(self.query);
+        let text =
+            format!("SELECT ids FROM cost_slots WHERE {project} AND slot >= $2 AND slot < $3");
+        let list =
+            |slots: &Range<i64>| sql!(text.clone(), self.query.project, slots.start, slots.end);
+        let lists = slots.iter().map(list).collect();
+        let mut usage = Vec::new();
+        for cost in self.store.costs_in(lists, &mut self.catalog).await? {
             let slot = time::slot(cost.at);
-            if query.covers(cost.at) && open.iter().any(|slots| slots.contains(&slot)) {
-                usage.extend(usage_of(catalog.get(cost.series)?, slot, 1, cost.amounts));
+            if self.query.covers(cost.at) && slots.iter().any(|slots| slots.contains(&slot)) {
+                usage.extend(self.usage(cost.series, slot, 1, cost.amounts)?);
             }
         }
-        usage.extend_from_slice(also);
         Ok(usage)
+    }
+
+    /// `None` if the series is another project's or another user's than the query asks for.
+    fn usage(
+        &self,
+        series: i64,
+        slot: i64,
+        records: u64,
+        amounts: Amounts,
+    ) -> StoreResult<Option<Usage>> {
+        let series = self.catalog.get(series)?;
+        let is_wanted = !self.query.mine || self.store.owns(series.author.as_deref());
+        Ok(self.names.get(&series.project).filter(|_| is_wanted).map(|name| Usage {
+            slot,
+            project: series.project,
+            project_name: (*name).to_owned(),
+            user: series.author.clone(),
+            model: series.model.clone(),
+            phase: series.phase.clone(),
+            lane: series.lane.clone(),
+            origin: series.origin,
+            records,
+            tokens: amounts.tokens,
+            cost: series.priced.then_some(amounts.cost),
+        }))
     }
 }
 

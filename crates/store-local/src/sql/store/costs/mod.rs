@@ -15,7 +15,8 @@ use autopilot_core::{
 use jiff::Timestamp;
 
 use self::changes::Changes;
-pub(super) use self::series::{Catalog, Series};
+pub(super) use self::series::Catalog;
+use self::series::Series;
 use super::SqlStore;
 use crate::sql;
 use crate::sql::bulk::Bulk;
