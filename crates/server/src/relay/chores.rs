@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use autopilot_core::{StoreResult, time};
 use autopilot_store_local::sql;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Relay;
 use super::link::{Transport, reconnect};
@@ -29,7 +29,7 @@ impl Relay {
         let relay = Arc::clone(self);
         self.tower.spawn(async move {
             // Apart, so that a database that hangs can't keep a call past its time.
-            let chores = async { tokio::join!(relay.keep_time(), relay.keep_records()) };
+            let chores = async { tokio::join!(relay.keep_time(), relay.keep_log(), relay.keep_records()) };
             let drained = async {
                 relay.tower.stopping().cancelled().await;
                 relay.drain().await;
@@ -59,12 +59,18 @@ impl Relay {
         }
     }
 
+    async fn keep_log(&self) {
+        loop {
+            timeout(ROUND, self.log.filled.notified()).await.unwrap_or_default();
+            self.flush_log().await;
+        }
+    }
+
     async fn keep_records(self: &Arc<Self>) {
         let mut healthy_since = Some(Instant::now());
         let (mut noted, mut expired) = (Instant::now(), None);
         loop {
             sleep(ROUND).await;
-            self.flush_log().await;
             let round = async {
                 self.directory.refresh(self.tower.db()).await?;
                 let now = Instant::now();

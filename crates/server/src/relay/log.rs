@@ -10,6 +10,7 @@ use autopilot_store_local::sql;
 use autopilot_store_local::sql::{Row, Statement, ToValue, Value};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::Relay;
 use super::account::{Collection, Tool};
@@ -21,6 +22,9 @@ const MAX_PAYLOAD_BYTES: usize = 64 * 1024;
 
 /// How much may wait in memory while the database is down.
 const MAX_WAITING_BYTES: usize = 32 * 1024 * 1024;
+
+/// A batch is written once it has this many lines, or this many bytes, so that a busy tower stays small.
+const BATCH: (usize, usize) = (512, 1024 * 1024);
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
@@ -93,6 +97,12 @@ struct Waiting {
     dropped: u64,
 }
 
+impl Waiting {
+    fn is_full(&self) -> bool {
+        self.lines.len() >= BATCH.0 || self.bytes >= BATCH.1
+    }
+}
+
 struct Writer {
     /// Lines whose write failed. They keep their nonces, so a write that did commit isn't repeated.
     unwritten: Vec<Line>,
@@ -104,6 +114,8 @@ struct Writer {
 pub(super) struct CallLog {
     waiting: Mutex<Waiting>,
     writer: tokio::sync::Mutex<Writer>,
+    /// Told when a whole batch waits.
+    pub(super) filled: Notify,
 }
 
 impl CallLog {
@@ -111,16 +123,20 @@ impl CallLog {
         // Random, so that replicas' lines of the same microsecond differ.
         let next_nonce = (uuid::Uuid::new_v4().as_u64_pair().0 >> 2).cast_signed();
         let writer = Writer { unwritten: Vec::new(), next_nonce, added: HashMap::new() };
-        Self { waiting: Mutex::default(), writer: writer.into() }
+        Self { waiting: Mutex::default(), writer: writer.into(), filled: Notify::new() }
     }
 
     pub(super) fn add(&self, line: Line) {
         let mut waiting = self.waiting.lock();
         if waiting.bytes > MAX_WAITING_BYTES {
             waiting.dropped += 1;
-        } else {
-            waiting.bytes += line.bytes();
-            waiting.lines.push(line);
+            return;
+        }
+        let was_full = waiting.is_full();
+        waiting.bytes += line.bytes();
+        waiting.lines.push(line);
+        if waiting.is_full() && !was_full {
+            self.filled.notify_one();
         }
     }
 }
