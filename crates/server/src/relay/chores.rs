@@ -29,7 +29,8 @@ impl Relay {
         let relay = Arc::clone(self);
         self.tower.spawn(async move {
             // Apart, so that a database that hangs can't keep a call past its time.
-            let chores = async { tokio::join!(relay.keep_time(), relay.keep_log(), relay.keep_records()) };
+            let chores =
+                async { tokio::join!(relay.keep_time(), relay.keep_log(), relay.keep_records()) };
             let drained = async {
                 relay.tower.stopping().cancelled().await;
                 relay.drain().await;
