@@ -216,7 +216,7 @@ fn read_file(path: &Path) -> Result<Serialized<toml::Value>, StartError> {
     for keys in [&["database"][..], &["tls", "cert"], &["tls", "key"]] {
         if let Some(toml::Value::String(value)) =
             keys.iter().try_fold(&mut file, |table, key| table.get_mut(key))
-            && !value.contains("://")
+            && crate::database::is_path(value)
         {
             *value = folder.join(&*value).display().to_string();
         }
