@@ -1,6 +1,6 @@
 //! The pages about flight state, costs and runs.
 
-use autopilot_core::Money;
+use autopilot_core::{Entry, EntryKind, Money, Record, Stamp};
 use serde_json::{Value, json};
 
 use super::browser::{Browser, ZONE};
@@ -121,6 +121,43 @@ fn a_project_shows_what_the_commands_do_and_works_by_keyboard() {
 }
 
 #[test]
+fn a_search_reads_a_bounded_stretch_of_the_log_and_goes_on_from_there() {
+    let (tower, dev, token) = team();
+    dev.run(&["activity", "The needle", "--at", "2026-01-01"]).ok();
+    let project = tower.get("/api/projects", &token)["items"][0]["id"].clone();
+    let hay = |_| {
+        Record::Entry(Entry {
+            stamp: Stamp::now(None),
+            kind: EntryKind::Activity,
+            message: "Hay".into(),
+        })
+    };
+    for _ in 0..5 {
+        let arguments =
+            json!({ "project_id": project, "records": (0..1000).map(hay).collect::<Vec<_>>() });
+        let params = json!({ "name": "records_write", "arguments": arguments });
+        tower.call(
+            "POST",
+            "/mcp",
+            &token,
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }),
+        );
+    }
+    let path = format!("/projects/{}?grep=", project.as_str().unwrap());
+    let mut browser = Browser::at(&tower, &token, &format!("{path}needle"));
+    browser.see("No match in these 5,000 entries").follow("Older").see("The needle");
+
+    let ids = json!([
+        "evaluate",
+        "[...document.querySelectorAll('.timeline li')].map((entry) => entry.id)"
+    ]);
+    let searched =
+        browser.open(&format!("{}{path}hay", tower.url)).follow("Older").order(ids.clone());
+    assert_eq!(searched.as_array().unwrap().len(), 50);
+    assert_eq!(browser.follow("Now").follow("Older").order(ids), searched);
+}
+
+#[test]
 fn costs_equal_the_commands_in_the_viewers_zone() {
     let (tower, dev, token) = team();
     let dev = dev.with_env("TZ", ZONE);
@@ -167,6 +204,13 @@ fn costs_equal_the_commands_in_the_viewers_zone() {
         tower.request("GET", "/costs.csv?days=0&by=model", &token).send().unwrap().text().unwrap();
     assert_eq!(csv, dev.run(&["cost", "report", "--by", "model", "--csv"]).ok().stdout);
     assert!(csv.contains("\n'=cmd(),"), "{csv}");
+
+    record("house-model", "1d", &["--cost", "4"]);
+    record("house-model", "8d", &["--cost", "8"]);
+    assert_eq!(
+        browser.follow("Overview").texts(".stats [title], td [title^='$']"),
+        ["$4.00", "$4.00"]
+    );
 }
 
 #[test]

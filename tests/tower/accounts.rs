@@ -155,6 +155,7 @@ fn guessing_is_throttled_and_good_tokens_still_work() {
     let throttled = wait_for("throttling", || Some(guess()).filter(|reply| reply.status() == 429));
     assert!(throttled.headers().contains_key("retry-after"));
     assert_eq!(tower.get("/api/me", &tower.user("dev", "member"))["user"], "dev");
+    tower.client(&Sandbox::new(), "apt_guess").run(&["log"]).fails(4, "refused the token");
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn a_bad_request_gets_a_json_error_that_names_the_cause() {
         ("GET", "/api/costs?time_zone=Mars", 400, "`Mars` is not a time zone"),
         ("POST", "/api/users", 400, "missing field `name`"),
         ("PUT", "/api/users", 405, "doesn't take PUT"),
-        ("GET", "/api/nothing", 404, "no such route"),
+        ("GET", "/api/nothing", 404, "nothing at this address"),
     ] {
         let (got, reply) = tower.call(method, path, &tower.admin_token, Value::Null);
         let message = reply["error"]["message"].as_str().unwrap_or_default();

@@ -10,7 +10,7 @@ use autopilot_core::{
     Project, ProjectId, Store, Totals, time,
 };
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::{Timestamp, ToSpan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,6 @@ use crate::{ApiError, ApiResult, Caller, Tower};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
-const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Which page of a listing that has no filters.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -55,7 +54,7 @@ pub(crate) struct ProjectSummary {
     pub(crate) flying: Vec<String>,
     /// How many of its tasks stand as failed.
     pub(crate) failed_tasks: u64,
-    /// What it cost in the last seven days.
+    /// What it cost today and in the six days before. Over REST, days are those of UTC.
     pub(crate) week: Totals,
 }
 
@@ -66,43 +65,53 @@ impl ProjectSummary {
     }
 }
 
+/// Every project, ordered by name, and what they cost together in the last seven days of `zone`.
+pub(crate) async fn overview(
+    tower: &Tower,
+    caller: &Caller,
+    zone: &TimeZone,
+) -> ApiResult<(Vec<ProjectSummary>, Totals)> {
+    let store = tower.store(caller);
+    // Whole days, as on the page of costs. They are also summed already, where part of one is not.
+    let first = zone.to_datetime(time::now()).date().saturating_sub(6.days());
+    let week = CostQuery {
+        project: None,
+        by: GroupBy::Project,
+        since: instant(Some(first.to_string()), zone)?,
+        until: None,
+        mine: false,
+        zone: zone.clone(),
+    };
+    let (all, usage) = tokio::try_join!(store.overview(), store.usage(&week, &[]))?;
+    let sum = |usage: &[_]| CostReport::new(usage, &week).priced(tower.prices()).total;
+    let total = sum(&usage);
+    let mut by_project: HashMap<_, Vec<_>> = HashMap::new();
+    usage.into_iter().for_each(|usage| by_project.entry(usage.project).or_default().push(usage));
+    let summaries = all.into_iter().map(|overview| ProjectSummary {
+        week: sum(&by_project.remove(&overview.project.id).unwrap_or_default()),
+        project: overview.project,
+        checkpoint: overview.checkpoint,
+        last_activity: overview.last_activity,
+        flying: overview.flying,
+        failed_tasks: overview.failed_tasks,
+    });
+    Ok((summaries.collect(), total))
+}
+
 /// A page of the projects, ordered by name.
 pub(crate) async fn projects(
     tower: &Tower,
     caller: &Caller,
     page: &PageQuery,
 ) -> ApiResult<Page<ProjectSummary>> {
-    let store = tower.store(caller);
-    let week = CostQuery {
-        project: None,
-        by: GroupBy::Project,
-        since: Some(time::now() - WEEK),
-        until: None,
-        mine: false,
-        zone: TimeZone::UTC,
-    };
-    let (all, usage) = tokio::try_join!(store.overview(), store.usage(&week, &[]))?;
+    let (all, _) = overview(tower, caller, &TimeZone::UTC).await?;
     // No project is ever removed, so the last one of a page is always there to go on from.
     let start = page.cursor.as_ref().map_or(Ok(0), |Cursor(last)| {
-        let last = all.iter().position(|overview| overview.project.id.to_string() == *last);
+        let last = all.iter().position(|summary| summary.project.id.to_string() == *last);
         last.map(|last| last + 1).ok_or_else(ApiError::bad_cursor)
     })?;
-    let mut by_project: HashMap<_, Vec<_>> = HashMap::new();
-    usage.into_iter().for_each(|usage| by_project.entry(usage.project).or_default().push(usage));
     let has_more = all.len() - start > page.limit;
-    let items: Vec<_> = (all.into_iter().skip(start).take(page.limit))
-        .map(|overview| {
-            let usage = by_project.remove(&overview.project.id).unwrap_or_default();
-            ProjectSummary {
-                project: overview.project,
-                checkpoint: overview.checkpoint,
-                last_activity: overview.last_activity,
-                flying: overview.flying,
-                failed_tasks: overview.failed_tasks,
-                week: CostReport::new(&usage, &week).priced(tower.prices()).total,
-            }
-        })
-        .collect();
+    let items: Vec<_> = all.into_iter().skip(start).take(page.limit).collect();
     let last = items.last().filter(|_| has_more);
     Ok(Page { next_cursor: last.map(|last| Cursor(last.project.id.to_string())), items })
 }

@@ -53,7 +53,7 @@ impl Machine {
         Ok(command)
     }
 
-    /// Runs `autopilot --json` in a project's folder.
+    /// Runs `autopilot --json` in a project's folder, or with no project named in the home.
     fn run(&self, project: &str, args: &[&str]) -> Result<Value> {
         let output = self.command(project, &[&["--json"], args].concat())?.output()?;
         ensure!(
@@ -86,22 +86,21 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
     };
 
     let host = machine("tower", vec![("AUTOPILOT_TOWER_BANNER", BANNER.to_owned())]);
-    let mut serve = host.command(".", &["serve", "--json", "--listen", &args.listen])?;
+    let mut serve = host.command("", &["serve", "--json", "--listen", &args.listen])?;
     let mut tower = Running(serve.stdout(Stdio::piped()).spawn()?);
     let ready = tower.0.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next());
     let url = text(&serde_json::from_str(&ready.context("the tower didn't start")??)?, "url")?;
 
     let mut team = Vec::new();
     for (name, role) in data::TEAM {
-        let token =
-            text(&host.run(".", &["admin", "user", "add", name, "--role", role])?, "token")?;
+        let token = text(&host.run("", &["admin", "user", "add", name, "--role", role])?, "token")?;
         team.push(machine(name, vec![("AUTOPILOT_URL", url.clone()), ("AUTOPILOT_TOKEN", token)]));
     }
     println!("Inventing a month of work…");
     data::fill(&team)?;
     let _bridge = bridge(&team[0], &binaries)?;
 
-    let link = text(&host.run(".", &["admin", "link", data::TEAM[0].0, "--url", &url])?, "url")?;
+    let link = text(&host.run("", &["admin", "link", data::TEAM[0].0, "--url", &url])?, "url")?;
     println!("{BANNER}\n\nSign in: {link}\n\nPress Enter to stop the tower and delete its data.");
     std::io::stdin().read_line(&mut String::new())?;
     Ok(())
@@ -111,10 +110,10 @@ pub(crate) fn run(sh: &Shell, args: Args) -> Result<()> {
 fn bridge(laptop: &Machine, binaries: &Path) -> Result<Running> {
     let server = binaries.join(executable("autopilot-test-server")).display().to_string();
     let notes = laptop.home.join("notes").display().to_string();
-    laptop.run(".", &["bridge", "add", "notes", "--", &server, &notes])?;
-    let bridge = Running(laptop.command(".", &["bridge", "start"])?.stdout(Stdio::null()).spawn()?);
+    laptop.run("", &["bridge", "add", "notes", "--", &server, &notes])?;
+    let bridge = Running(laptop.command("", &["bridge", "start"])?.stdout(Stdio::null()).spawn()?);
     laptop.run(
-        ".",
+        "",
         &[
             "collection",
             "create",
@@ -123,9 +122,9 @@ fn bridge(laptop: &Machine, binaries: &Path) -> Result<Running> {
             "Read-only access to the team's notes",
         ],
     )?;
-    laptop.run(".", &["collection", "share", "Research", data::TEAM[1].0])?;
+    laptop.run("", &["collection", "share", "Research", data::TEAM[1].0])?;
     let add =
-        || laptop.run(".", &["collection", "add", "Research", "notes", "read_file", "list_files"]);
+        || laptop.run("", &["collection", "add", "Research", "notes", "read_file", "list_files"]);
     for _ in 0..100 {
         if add().is_ok() {
             return Ok(bridge);

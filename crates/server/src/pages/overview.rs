@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use askama::Template;
 use autopilot_core::run::RunSummary;
-use autopilot_core::{PageQuery, StateList, Totals};
+use autopilot_core::{StateList, Totals};
 use axum::extract::State;
 
 use super::{Here, Reply, View, assets, render, view};
-use crate::queries::{self, CostFilter, ProjectSummary, RunFilter};
+use crate::queries::{self, ProjectSummary, RunFilter};
 
 /// How many of one project's blockers are shown here. Its own page has them all.
 const BLOCKERS: usize = 3;
@@ -32,17 +32,10 @@ struct Overview {
 
 pub(super) async fn show(State(pages): Here, view: View) -> Reply {
     let (tower, caller) = (&pages.tower, &view.caller);
-    let everything = PageQuery::first(usize::MAX);
-    let (projects, waiting, week) = tokio::try_join!(
-        queries::projects(tower, caller, &everything),
+    let ((mut projects, week), waiting) = tokio::try_join!(
+        queries::overview(tower, caller, &view.zone),
         queries::runs(tower, caller, RunFilter { waiting: true, ..RunFilter::default() }),
-        queries::costs(
-            tower,
-            caller,
-            CostFilter { since: Some("168h".into()), ..CostFilter::default() }
-        ),
     )?;
-    let mut projects = projects.items;
     projects.sort_by_key(|project| Reverse(project.last_change()));
     let concerns = waiting
         .items
@@ -52,13 +45,7 @@ pub(super) async fn show(State(pages): Here, view: View) -> Reply {
         .collect();
     let flying: std::collections::HashSet<_> =
         projects.iter().flat_map(|project| &project.flying).collect();
-    Ok(render(&Overview {
-        people_flying: flying.len(),
-        view,
-        concerns,
-        projects,
-        week: week.total,
-    }))
+    Ok(render(&Overview { people_flying: flying.len(), view, concerns, projects, week }))
 }
 
 fn waiting_run(run: RunSummary) -> Concern {

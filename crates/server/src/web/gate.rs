@@ -46,14 +46,19 @@ pub(crate) fn router(
         let gate = from_fn_with_state(Arc::new(Gate { tower: tower.clone(), route }), pass);
         router = router.route(path, handler.route_layer(gate));
     }
+    let show = move |headers: &HeaderMap, error: ApiError| {
+        if wants_html(headers) { error_page(error) } else { error.json() }
+    };
     router
-        .fallback(async move |headers: HeaderMap| match wants_html(&headers) {
-            true => error_page(ApiError::not_found("there is no page at this address")),
-            false => ApiError::not_found("no such route: /api/openapi.json lists them all").json(),
+        .fallback(async move |headers: HeaderMap| {
+            show(&headers, ApiError::not_found("there is nothing at this address"))
         })
-        .method_not_allowed_fallback(async |method: Method| {
-            let message = format!("this route doesn't take {method}: see the Allow header");
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message)
+        .method_not_allowed_fallback(async move |method: Method, headers: HeaderMap| {
+            let message = format!("this address doesn't take {method}");
+            show(
+                &headers,
+                ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", message),
+            )
         })
 }
 
