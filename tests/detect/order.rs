@@ -153,3 +153,14 @@ fn an_unset_variable_is_named_with_its_file() {
     sandbox.run(&["detect"]).fails(7, ".claude.json uses ${KEY}, which is not set");
     assert_eq!(port(&sandbox.with_env("KEY", "k-${X}"), &[]), Some(41));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_project_that_the_agent_knows_by_a_link_has_its_tower() {
+    let sandbox = Sandbox::new();
+    let link = sandbox.path("~/mon été");
+    std::os::unix::fs::symlink(&sandbox.project, &link).unwrap();
+    let config = json!({ "projects": { link.to_str().unwrap(): tower_on(5) } });
+    sandbox.write("~/.claude.json", config.to_string());
+    assert_eq!(sandbox.json(&["detect"])["tower"], "http://127.0.0.1:5/mcp");
+}

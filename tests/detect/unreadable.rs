@@ -67,3 +67,14 @@ fn endless_nesting_and_aliases_are_refused() {
     sandbox.write(".autopilot/config.yaml", format!("budget:\n  max_cost:\n    - &a0 [x]\n{bomb}"));
     sandbox.run(&["detect"]).fails(7, "config.yaml");
 }
+
+#[test]
+fn an_entry_outside_mcp_servers_is_an_error() {
+    let sandbox = Sandbox::new();
+    let entries = tower_on(5)["mcpServers"].to_string();
+    for text in [format!("\n{entries}"), format!("{{\"servers\":\n{entries}}}")] {
+        sandbox.write(".mcp.json", text);
+        sandbox.run(&["activity", "hello"]).fails(7, ".mcp.json:2: a server's entry counts only");
+    }
+    assert!(!sandbox.path(".autopilot").exists());
+}

@@ -158,3 +158,28 @@ fn a_link_out_of_the_project_is_not_written_through() {
     sandbox.run(&["init", "--yes"]).fails(7, "outside the project");
     assert_eq!(sandbox.read("~/.claude/settings.json"), "{}");
 }
+
+#[test]
+fn a_config_that_is_not_utf8_is_not_rewritten() {
+    for (file, bytes) in [
+        (".mcp.json", &b"{\n\"caf\xe9\": 1}"[..]),
+        (".claude/settings.json", b"{\n\"caf\xe9\": 1}"),
+        (".codex/config.toml", b"\n# caf\xe9\n"),
+        (".autopilot/config.yaml", b"\n# caf\xe9\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, bytes);
+        sandbox
+            .run(&["init", "--yes", "--tower", "http://127.0.0.1:4"])
+            .fails(7, &format!("{file}:2: this line is not valid UTF-8"));
+        assert_eq!(std::fs::read(sandbox.path(file)).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn no_entry_goes_into_a_file_that_would_then_stop_every_command() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".mcp.json", "{\n// Mine.\n\"mcpServers\": {}}");
+    sandbox.run(&["init", "--yes"]).fails(7, ".mcp.json:2: not valid JSON");
+    sandbox.run(&["detect"]).ok();
+}

@@ -36,10 +36,38 @@ fn bad_values_are_refused_before_anything_is_written() {
     ] {
         sandbox.run_with(&["checkpoint", "save", "--state", "-"], state).fails(2, cause);
     }
+    sandbox
+        .run_with(&["checkpoint", "save", "--state", "-"], b"{\"phase\":\"caf\xe9\"}")
+        .fails(2, "stdin:1: this line is not valid UTF-8");
     assert!(!sandbox.path(".autopilot").exists() && !sandbox.path("~/autopilot").exists());
 }
 
-in_both_modes!(an_unknown_checkpoint_is_named, the_largest_state_comes_back);
+in_both_modes!(
+    an_unknown_checkpoint_is_named,
+    an_unknown_project_is_named,
+    the_largest_state_comes_back
+);
+
+fn an_unknown_project_is_named(sandbox: &Sandbox) {
+    let id = "01900000-0000-7000-8000-000000000009";
+    save(sandbox, "01.1", &[]);
+    for (tool, mut arguments) in [
+        ("checkpoint_save", json!({"state": {"task": "lost"}})),
+        ("activity_log", json!({"message": "lost"})),
+        ("cost_record", json!({"model": "m", "input_tokens": 1, "output_tokens": 1, "cost": 1})),
+        ("checkpoint_load", json!({})),
+        ("cost_report", json!({})),
+    ] {
+        arguments["project_id"] = id.into();
+        let params = json!({"name": tool, "arguments": arguments});
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let result = sandbox.run_with(&["mcp"], call.to_string()).ok().json()["result"].take();
+        assert_eq!(result["isError"], true, "{tool}");
+        assert_eq!(result["content"][0]["text"], format!("no project `{id}`"), "{tool}");
+    }
+    assert_eq!(saved_tasks(sandbox), ["01.1"]);
+    assert_eq!((messages(sandbox).len(), spent(sandbox)), (0, json!(0.0)));
+}
 
 fn an_unknown_checkpoint_is_named(sandbox: &Sandbox) {
     let id = "01900000-0000-7000-8000-000000000009";

@@ -167,3 +167,47 @@ fn logs_with_bare_carriage_returns_are_read() {
     }
     assert_eq!((messages(&sandbox).len(), spent(&sandbox)), (2, json!(2.0)));
 }
+
+#[test]
+fn a_row_that_the_saved_state_lacks_counts_once_it_is_edited() {
+    let sandbox = Sandbox::new();
+    sandbox.write(TRANSPONDER, "# State\n- Phase: 1\n- Plan: 2 of 4\n- Status: Going\n");
+    let id = save(&sandbox, "01.1", &[]);
+    assert_eq!(sandbox.json(&["cockpit"])["checkpoint_id"], id);
+    edit(&sandbox, TRANSPONDER, "Status: Going", "Status: Blocked\n- Stopped at: step 3");
+    let edited = state(&sandbox);
+    assert_eq!(
+        [&edited["plan"], &edited["status"], &edited["stopped_at"]],
+        [&Value::Null, &json!("Blocked"), &json!("step 3")]
+    );
+
+    save(&sandbox, "01.2", &["--hold"]);
+    assert_eq!(state(&sandbox).get("status"), None);
+    edit(&sandbox, HOLD, "status: in_progress", "status: blocked");
+    edit(&sandbox, HOLD, "## Blockers", "## Context\nHalf way\n\n## Blockers");
+    let edited = state(&sandbox);
+    assert_eq!([&edited["status"], &edited["context"]], ["blocked", "Half way"]);
+}
+
+#[test]
+fn a_ticked_decision_stands() {
+    let sandbox = Sandbox::new();
+    sandbox.write(TRANSPONDER, "## Decisions\n- [x] Use SQLite\n");
+    assert_eq!(state(&sandbox)["decisions"], json!(["Use SQLite"]));
+    save(&sandbox, "01.1", &["--decision", "Use PostgreSQL"]);
+    assert_eq!(state(&sandbox)["decisions"], json!(["Use PostgreSQL"]));
+}
+
+#[test]
+fn a_file_that_is_not_utf8_loads_with_a_warning_and_is_never_rewritten() {
+    for file in [TRANSPONDER, HOLD] {
+        let sandbox = Sandbox::new();
+        let bytes = b"## Blockers\n- The caf\xe9 is shut\n";
+        sandbox.write(file, bytes);
+        let cause = format!("{file}:2: this line is not valid UTF-8");
+        assert!(sandbox.run(&["cockpit"]).fails(0, &cause).stdout.contains("is shut"));
+        sandbox.run(&["checkpoint", "save", "--phase", "2"]).fails(1, &cause);
+        assert_eq!(std::fs::read(sandbox.path(file)).unwrap(), bytes);
+        assert_eq!(saved_tasks(&sandbox).len(), 1);
+    }
+}

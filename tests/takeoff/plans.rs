@@ -47,6 +47,8 @@ fn a_route_reads_alike_however_it_was_saved() {
         format!("\u{feff}{clean}"),
         clean.to_uppercase(),
         title_above,
+        clean.replace("depends_on", "dependsOn"),
+        clean.replace("wave: 1", "wave:\nmust_haves:\n  truths: [{a: 1}]\nlinks: [[1]]"),
         clean.replace("[\"01\"]", "1"),
     ] {
         let sandbox = Sandbox::new();
@@ -62,6 +64,7 @@ fn a_plan_that_cannot_be_flown_is_refused_with_the_cause() {
         ("depends_on: [1]", "1.1 -> 1.2 -> 1.1"),
         ("depends_on: [7]", "route-02.md: route 1.2 depends on route 1.7, which is missing"),
         ("wave: first", "route-02.md:3: `wave` must be a number, not `first`"),
+        ("wave: [1, 5]", "route-02.md:3: `wave` must be a number, not `1, 5`"),
         ("name: a: b", "route-02.md:3: the front matter is not valid YAML"),
     ] {
         let sandbox = Sandbox::new();
@@ -98,4 +101,29 @@ fn without_an_agent_it_opens_one_flight_and_says_what_is_next() {
         json!([[{ "phase": 2, "plan": 1 }]])
     );
     assert_eq!(sandbox.json(&["log"])["entries"], json!([]));
+}
+
+#[test]
+fn the_route_one_point_ten_is_not_one_point_one() {
+    for depends_on in ["depends_on: 1.10", "depends_on: [1.10]"] {
+        let sandbox = Sandbox::new();
+        write_route(&sandbox, 1, 1, "");
+        write_route(&sandbox, 1, 10, "wave: 2");
+        write_route(&sandbox, 2, 1, depends_on);
+        assert_eq!(waves(&sandbox), [["1.1"], ["1.10"], ["2.1"]]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_linked_folder_is_refused_and_not_left_out() {
+    for folder in [".autopilot/phases", ".autopilot/phases/001"] {
+        let sandbox = Sandbox::new();
+        write_route(&sandbox, 1, 1, "");
+        std::fs::rename(sandbox.path(folder), sandbox.path("real")).unwrap();
+        std::os::unix::fs::symlink(sandbox.path("real"), sandbox.path(folder)).unwrap();
+        sandbox
+            .run(&["takeoff", "--dry-run"])
+            .fails(1, &format!("{folder}: it is a symbolic link"));
+    }
 }

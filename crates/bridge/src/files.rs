@@ -74,7 +74,10 @@ pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
     if !metadata.is_file() || metadata.len() > MAX_BYTES {
         return Err(std::io::Error::other("it is not an ordinary file of at most 256 MiB"));
     }
-    Ok(text::decode(&std::fs::read(path)?).into_owned())
+    match text::decode_exactly(&std::fs::read(path)?) {
+        Ok(text) => Ok(text.into_owned()),
+        Err(error) => Err(std::io::Error::other(format!("line {}: {error}", error.line))),
+    }
 }
 
 /// Parses the text of the file at `path`.

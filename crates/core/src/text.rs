@@ -1,8 +1,9 @@
 //! Users' text: decoding it, bounding it and making it safe to show.
 
 use std::borrow::Cow;
+use std::path::Path;
 
-use crate::Invalid;
+use crate::{Invalid, StoreError};
 
 /// The longest lane, model, phase, task or checkpoint name, in bytes.
 pub const MAX_NAME_BYTES: usize = 1024;
@@ -13,6 +14,32 @@ pub const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 /// A file's bytes as text: UTF-8, or whatever its byte order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Bytes that [`decode`] can't give back, such as an accent in Windows-1252.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("this line is not valid UTF-8 and can't be read exactly: save the file as UTF-8")]
+pub struct Misencoded {
+    /// The first line that has any, counted from 1.
+    pub line: usize,
+}
+
+impl Misencoded {
+    /// The error that names the file.
+    pub fn in_file(self, path: &Path) -> StoreError {
+        StoreError::Damaged { path: path.to_owned(), line: self.line, reason: self.to_string() }
+    }
+}
+
+/// [`decode`] for text that will be stored or written back, where a replaced character is a lost one.
+pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>, Misencoded> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, _, true) => {
+            let before = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+            Err(Misencoded { line: before.unwrap_or(0) + 1 })
+        }
+    }
 }
 
 /// `text` with each character that could steer a terminal written as an escape. Newlines and tabs stay.

@@ -43,7 +43,14 @@ impl Scope {
 
     /// The part for the project at `root`.
     pub(crate) fn project(&self, root: &Path) -> Option<&Self> {
-        self.projects.as_ref()?.iter().find(|(path, _)| Path::new(path) == root)?.1.as_ref()
+        let parts = self.projects.iter().flatten();
+        let mut parts = parts.filter_map(|(path, part)| Some((Path::new(path), part.as_ref()?)));
+        // The root is a real path, and the agent may have come to it through a link.
+        let is_linked = |(path, part): &(&Path, &Self)| {
+            part.has_ours() && dunce::canonicalize(path).is_ok_and(|real| real == root)
+        };
+        let exact = parts.clone().find(|(path, part)| *path == root && part.has_ours());
+        exact.or_else(|| parts.find(is_linked)).map(|(_, part)| part)
     }
 
     /// Whether the user has switched `name` off with `/mcp`.
@@ -64,6 +71,10 @@ impl Scope {
         if let Some(projects) = &mut self.projects {
             projects.retain(|_, scope| scope.as_mut().is_some_and(Self::keep_ours));
         }
+        self.has_ours()
+    }
+
+    fn has_ours(&self) -> bool {
         ENTRY_NAMES
             .iter()
             .any(|name| self.server(name).is_some() || self.disables(name) || self.rejects(name))
@@ -96,6 +107,20 @@ pub(crate) fn read(path: &Path) -> Result<Option<Scope>, Unreadable> {
         std::thread::sleep(REREADS.1);
         rereads -= 1;
     }
+}
+
+/// Reads a `.mcp.json`. One that has an entry of ours but no `mcpServers` is an error, not a fall-back.
+pub(crate) fn read_project(path: &Path) -> Result<Option<Scope>, Unreadable> {
+    let scope = read(path)?;
+    if scope.as_ref().is_some_and(|scope| scope.mcp_servers.is_none())
+        && let Ok(Some(text)) = read_text(path)
+        && let Some(before) = text.lines().position(names_us)
+    {
+        let reason = "a server's entry counts only inside `\"mcpServers\": {…}`".to_owned();
+        let error = DetectError::Syntax { path: path.to_owned(), line: before + 1, reason };
+        return Err(Unreadable { error, names_us: true });
+    }
+    Ok(scope)
 }
 
 fn names_us(text: &str) -> bool {

@@ -177,7 +177,7 @@ impl Search<'_> {
     /// Looks in the files that come with a repository.
     fn in_project(&mut self, root: &Path, locals: &[&Scope]) -> Result<Option<Entry>, DetectError> {
         let path = root.join(".mcp.json");
-        if let Some(scope) = self.readable(&path, agent_config::read(&path))? {
+        if let Some(scope) = self.readable(&path, agent_config::read_project(&path))? {
             let off = |name: &str| is_refused(self.env, root, locals, name);
             if let Some(entry) = self.in_scope(&path, "", &scope, &off)? {
                 return Ok(Some(entry));

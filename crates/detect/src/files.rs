@@ -1,7 +1,7 @@
 //! Reading and replacing small configuration files.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -28,15 +28,28 @@ pub enum Access {
 
 /// A file's text, or `None` if there is no such file.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, DetectError> {
+    Ok(read_bytes(path)?.map(|bytes| text::decode(&bytes).into_owned()))
+}
+
+/// [`read_text`], unless writing the text back would lose some of it.
+pub(crate) fn read_to_rewrite(path: &Path) -> Result<Option<String>, DetectError> {
+    let Some(bytes) = read_bytes(path)? else { return Ok(None) };
+    let text = text::decode_exactly(&bytes).map_err(|error| DetectError::Syntax {
+        path: path.to_owned(),
+        line: error.line,
+        reason: error.to_string(),
+    })?;
+    Ok(Some(text.into_owned()))
+}
+
+fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>, DetectError> {
     let read = || {
         // Looking first keeps us from opening a pipe or device that a repository has linked to.
         let metadata = path.metadata()?;
         if !metadata.is_file() || metadata.len() > MAX_BYTES {
             return Err(std::io::Error::other("it is not an ordinary file of at most 256 MiB"));
         }
-        let mut bytes = Vec::new();
-        File::open(path)?.read_to_end(&mut bytes)?;
-        Ok(text::decode(&bytes).into_owned())
+        std::fs::read(path)
     };
     match read() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 ///
 /// `TimeZone::system` lists the whole zone database first, which takes as long as the rest of a
 /// command. So a zone that has a file of its own name is read straight from that file.
+#[expect(clippy::disallowed_methods, reason = "the one call, for a zone that has no file")]
 pub fn local() -> TimeZone {
     static ZONE: LazyLock<TimeZone> =
         LazyLock::new(|| from_its_file().unwrap_or_else(TimeZone::system));

@@ -5,7 +5,7 @@ use autopilot_core::{
     time,
 };
 use autopilot_store_local::outbox::Waiting;
-use jiff::tz::TimeZone;
+use autopilot_store_local::zone;
 use serde_json::json;
 
 use crate::backend::{self, Backend};
@@ -113,7 +113,7 @@ async fn all_projects(
 ) -> CliResult<Vec<serde_json::Value>> {
     let left = ["Project", "Phase", "Task", "Last activity"].map(|heading| (heading, Align::Left));
     let mut table = Table::new(&[&left[..], &[("Cost", Align::Right)]].concat());
-    let (zone, mut projects) = (TimeZone::system(), Vec::new());
+    let (zone, mut projects) = (zone::local(), Vec::new());
     for project in backend.store.projects().await? {
         let (status, costs) = stand(ctx, backend, project.id).await?;
         let state = status.checkpoint.map(|checkpoint| checkpoint.state);

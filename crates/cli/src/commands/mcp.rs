@@ -113,4 +113,8 @@ impl Folder for Agent {
     fn commit(&self) -> Option<String> {
         self.ctx.workspace.commit()
     }
+
+    fn zone(&self) -> jiff::tz::TimeZone {
+        autopilot_store_local::zone::local()
+    }
 }

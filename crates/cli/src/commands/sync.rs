@@ -4,7 +4,7 @@ use autopilot_core::StoreResult;
 use autopilot_core::text::{shorten, thousands};
 use autopilot_core::time;
 use autopilot_store_local::outbox::{Courier, Delivery, Outbox};
-use jiff::tz::TimeZone;
+use autopilot_store_local::zone;
 use serde_json::json;
 
 use crate::backend::{self, Backend, local};
@@ -156,7 +156,7 @@ fn list(ctx: &Context, outbox: &Outbox) -> CliResult {
         }
         let columns = ["Id", "Queued", "Kind", "For", "Project", "State"];
         let (mut table, zone) =
-            (Table::new(&columns.map(|name| (name, Align::Left))), TimeZone::system());
+            (Table::new(&columns.map(|name| (name, Align::Left))), zone::local());
         for entry in &entries {
             let tower = entry.tower.as_deref().unwrap_or("no tower yet");
             table.row([

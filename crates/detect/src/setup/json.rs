@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Change, inside};
 use crate::DetectError;
-use crate::files::read_text;
+use crate::files::{read_text, read_to_rewrite};
 
 /// A JSON file, open for editing. A missing or blank one starts as `{}`.
 pub(super) struct JsonFile {
@@ -21,13 +21,18 @@ pub(super) struct JsonFile {
 impl JsonFile {
     /// Opens a file of the project, which may be changed.
     pub(super) fn in_project(root: &Path, file: &str) -> Result<Self, DetectError> {
-        Self::open(inside(root, file)?)
+        let path = inside(root, file)?;
+        Self::parse(read_to_rewrite(&path)?, path)
     }
 
+    /// Opens a file that is only looked at.
     pub(super) fn open(path: PathBuf) -> Result<Self, DetectError> {
-        let before = read_text(&path)?
-            .filter(|text| !text.trim().is_empty())
-            .unwrap_or_else(|| "{}\n".to_owned());
+        Self::parse(read_text(&path)?, path)
+    }
+
+    fn parse(text: Option<String>, path: PathBuf) -> Result<Self, DetectError> {
+        let before =
+            text.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| "{}\n".to_owned());
         // Editors allow comments and trailing commas in these files, but none of the other liberties.
         let options = ParseOptions {
             allow_loose_object_property_names: false,
@@ -43,6 +48,12 @@ impl JsonFile {
             .object_value_or_create()
             .ok_or_else(|| syntax(1, "the file is not a JSON object".to_owned()))?;
         Ok(Self { path, root, top, before })
+    }
+
+    /// Refuses comments and trailing commas, for a file whose readers allow neither.
+    pub(super) fn check_plain(&self) -> Result<(), DetectError> {
+        let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&self.before);
+        parsed.map(drop).map_err(|error| DetectError::json(&self.path, &error))
     }
 
     pub(super) fn value(&self) -> Value {

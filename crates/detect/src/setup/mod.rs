@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub use claude::{HookEvent, missing_hooks};
 pub use servers::registered_with;
 
-use crate::files::{Access, read_text, replace_file};
+use crate::files::{Access, read_to_rewrite, replace_file};
 use crate::{BaseUrl, DetectError, Environment, Settings, Workspace};
 
 /// What a project should have.
@@ -93,7 +93,7 @@ const NEW_SETTINGS: &str = "\
 
 fn settings(root: &Path, tower: Option<&BaseUrl>) -> Result<Option<Change>, DetectError> {
     let path = inside(root, ".autopilot/config.yaml")?;
-    let old = read_text(&path)?;
+    let old = read_to_rewrite(&path)?;
     let text = old.as_deref().unwrap_or(NEW_SETTINGS);
     let current = Settings::parse(&path, text)?.tower;
     let Some(tower) =

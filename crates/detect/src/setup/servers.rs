@@ -11,7 +11,7 @@ use super::json::{JsonFile, remove_if_empty};
 use super::{Change, inside};
 use crate::agent_config::ENTRY_NAMES;
 use crate::entry::runs_our_server;
-use crate::files::read_text;
+use crate::files::{read_text, read_to_rewrite};
 use crate::{DetectError, Environment, Workspace};
 
 const NAME: &str = "autopilot";
@@ -67,6 +67,10 @@ pub(super) fn add(env: &Environment, root: &Path) -> Result<Vec<Option<Change>>,
     let mut changes = Vec::new();
     for agent in AGENTS.iter().filter(|agent| agent.folder.is_none_or(is_used)) {
         let file = JsonFile::in_project(root, agent.file)?;
+        // The search for a tower stops at a `.mcp.json` that names us and isn't plain JSON.
+        if agent.folder.is_none() {
+            file.check_plain()?;
+        }
         let servers = file.object(&file.top, agent.key)?;
         if servers.get(NAME).is_none() {
             servers.append(NAME, json!({ "command": "autopilot", "args": ["mcp"] }));
@@ -116,7 +120,7 @@ fn edit_codex(
     edit: impl FnOnce(&mut dyn toml_edit::TableLike) -> bool,
 ) -> Result<Option<Change>, DetectError> {
     let path = inside(root, CODEX_FILE)?;
-    let text = read_text(&path)?.unwrap_or_default();
+    let text = read_to_rewrite(&path)?.unwrap_or_default();
     let syntax = |offset: usize, reason: &str| DetectError::Syntax {
         path: path.clone(),
         line: text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1,

@@ -1,6 +1,7 @@
 //! A project's `.autopilot/` folder. Every read and write in it goes through here.
 //!
-//! The folder may come from a clone, so a symbolic link in it is refused and never followed.
+//! The folder may come from a clone, so a symbolic link in it is refused and never followed. If it is
+//! itself a link, it is only read.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{Error, ErrorKind, Read, Write};
@@ -62,11 +63,13 @@ impl StateDir {
         Self { top: self.top.clone(), path: self.path.join(safe) }
     }
 
-    /// The folders in this one.
+    /// The folders in this one. A link to a folder is among them, so that it is refused and not overlooked.
     pub fn subfolders(&self) -> Vec<Self> {
         let entries = self.path.read_dir().into_iter().flatten().flatten();
         entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .filter(|entry| {
+                entry.file_type().is_ok_and(|kind| kind.is_dir() || entry.path().is_dir())
+            })
             .map(|entry| Self { top: self.top.clone(), path: entry.path() })
             .collect()
     }
@@ -101,7 +104,7 @@ impl StateDir {
             // Ours go first, since in both files a later rule, the user's, outranks an earlier one.
             let new: String = missing.map(|rule| format!("{rule}\n")).collect();
             if !new.is_empty() {
-                top.stage(name, &(new + &old))?.commit()?;
+                top.stage(name, new + &top.read_to_rewrite(name)?)?.commit()?;
             }
         }
         Ok(Lock { _file: file })
@@ -109,6 +112,9 @@ impl StateDir {
 
     /// The path of the file `name`, and what is there now, unless that is a link or no ordinary file.
     pub fn file(&self, name: &str) -> StoreResult<(PathBuf, Option<Metadata>)> {
+        for folder in self.path.ancestors().take_while(|folder| *folder != self.top) {
+            inspect(folder).map_err(StoreError::io(folder))?;
+        }
         let path = self.path.join(name);
         let check = || {
             if !Path::new(name)
@@ -151,6 +157,17 @@ impl StateDir {
 
     /// The text of the file `name`, if it is there.
     pub fn read(&self, name: &str) -> StoreResult<Option<String>> {
+        Ok(self.read_bytes(name)?.map(|bytes| text::decode(&bytes).into_owned()))
+    }
+
+    /// The text of the file `name`, unless writing it back would lose some. A missing file is empty.
+    pub(super) fn read_to_rewrite(&self, name: &str) -> StoreResult<String> {
+        let bytes = self.read_bytes(name)?.unwrap_or_default();
+        let text = text::decode_exactly(&bytes);
+        Ok(text.map_err(|error| error.in_file(&self.path.join(name)))?.into_owned())
+    }
+
+    pub(super) fn read_bytes(&self, name: &str) -> StoreResult<Option<Vec<u8>>> {
         let Some(mut file) = self.open(name)? else { return Ok(None) };
         let mut read = || {
             if file.metadata()?.len() > MAX_BYTES {
@@ -158,13 +175,13 @@ impl StateDir {
             }
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
-            Ok(Some(text::decode(&bytes).into_owned()))
+            Ok(Some(bytes))
         };
         read().map_err(StoreError::io(&self.path.join(name)))
     }
 
     /// Writes the next content of the file `name` beside it. [`StateDir::create`] comes first.
-    pub fn stage(&self, name: &str, content: &str) -> StoreResult<Staged> {
+    pub fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> StoreResult<Staged> {
         let (path, metadata) = self.file(name)?;
         let stage = || {
             // A rename would replace a file that its owner has protected.
@@ -172,7 +189,7 @@ impl StateDir {
                 return Err(Error::new(ErrorKind::PermissionDenied, "the file is read-only"));
             }
             let mut file = AtomicWriteFile::open(&path)?;
-            file.write_all(content.as_bytes()).map(|()| file)
+            file.write_all(content.as_ref()).map(|()| file)
         };
         Ok(Staged { file: stage().map_err(StoreError::io(&path))?, path })
     }

@@ -1,5 +1,6 @@
 //! Flight plans on disk: `.autopilot/phases/`, and what `flightplan.md` adds to it.
 
+mod front_matter;
 mod route;
 
 use std::fs::File;

@@ -102,9 +102,7 @@ pub trait Folder: Send + Sync {
     fn commit(&self) -> Option<String>;
 
     /// The zone that its user's days are counted in.
-    fn zone(&self) -> TimeZone {
-        TimeZone::system()
-    }
+    fn zone(&self) -> TimeZone;
 }
 
 /// The tools for flight state.

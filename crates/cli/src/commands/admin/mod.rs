@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use autopilot_core::{PageQuery, time};
 use autopilot_server::{Accounts, Actor, ApiError, Settings, UserName, database};
 use autopilot_store_local::sql::Db;
+use autopilot_store_local::zone;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -135,7 +135,7 @@ fn table<const N: usize>(headings: [&str; N]) -> Table {
 }
 
 fn when(at: Option<Timestamp>) -> String {
-    at.map_or_else(|| "never".to_owned(), |at| time::display(at, &TimeZone::system()))
+    at.map_or_else(|| "never".to_owned(), |at| time::display(at, &zone::local()))
 }
 
 impl From<ApiError> for CliError {

@@ -4,7 +4,7 @@ use autopilot_bridge::wire::ServerState;
 use autopilot_bridge::{Config, Paths, Status};
 use autopilot_core::time::display;
 use autopilot_detect::Logins;
-use jiff::tz::TimeZone;
+use autopilot_store_local::zone;
 use serde_json::json;
 
 use crate::context::Context;
@@ -44,7 +44,7 @@ fn stopped(ctx: &Context, paths: &Paths) -> CliResult {
 }
 
 fn render(Status { pid, name, link, servers, config_error, .. }: &Status, text: &mut Text) {
-    let since = display(link.since, &TimeZone::system());
+    let since = display(link.since, &zone::local());
     text.line(format_args!("Bridge:  running as {name} (process {pid})"));
     text.push(format_args!("Tower:   {}, ", link.tower));
     match link.transport {

@@ -104,7 +104,9 @@ fn read_state(path: &Path) -> CliResult<Map<String, Value>> {
         )
         .hint("keep large content in files, and name them in the state"));
     }
-    let value: Value = serde_json::from_str(&text::decode(&bytes)).map_err(|error| {
+    let json = text::decode_exactly(&bytes)
+        .map_err(|error| CliError::new(Exit::Usage, format!("{name}:{}: {error}", error.line)))?;
+    let value: Value = serde_json::from_str(&json).map_err(|error| {
         CliError::new(Exit::Usage, format!("{name} is not JSON: {error}"))
             .hint(r#"a state is a JSON object, such as {"phase":"03-api","task":"03.2"}"#)
     })?;

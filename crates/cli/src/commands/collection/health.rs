@@ -7,6 +7,7 @@ use autopilot_bridge::api::{
 };
 use autopilot_core::text::excerpt;
 use autopilot_core::{Page, time};
+use autopilot_store_local::zone;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use jiff::tz::TimeZone;
 use reqwest::Method;
@@ -84,7 +85,7 @@ pub(super) async fn log(args: Log, tower: &Client, out: Output) -> CliResult {
             });
         });
     }
-    let zone = TimeZone::system();
+    let zone = zone::local();
     let since =
         args.since.map(|since| time::parse_since(&since, time::now(), &zone)).transpose()?;
     let path = match &args.collection {
@@ -201,7 +202,7 @@ pub(super) async fn laptops(tower: &Client, out: Output) -> CliResult {
                 .flatten()
                 .cloned()
                 .collect();
-            let seen = time::display(laptop.last_seen, &TimeZone::system());
+            let seen = time::display(laptop.last_seen, &zone::local());
             table.row([
                 laptop.name.clone(),
                 laptop.status.to_string(),

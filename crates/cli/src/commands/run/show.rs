@@ -5,7 +5,7 @@ use autopilot_core::text::thousands;
 use autopilot_core::time;
 use autopilot_store_local::outbox::Outbox;
 use autopilot_store_local::runs::Tracker;
-use jiff::tz::TimeZone;
+use autopilot_store_local::zone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ pub(super) fn change_summary(args: &SummaryArgs, ctx: &Context) -> CliResult {
 
 /// A run's time in the user's zone. Another tool's run may hold any text there.
 pub(super) fn local_time(text: &str) -> String {
-    text.parse().map_or_else(|_| text.to_owned(), |at| time::display(at, &TimeZone::system()))
+    text.parse().map_or_else(|_| text.to_owned(), |at| time::display(at, &zone::local()))
 }
 
 /// How long something took, or has taken so far if it `goes_on`.

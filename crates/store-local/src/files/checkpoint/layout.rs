@@ -1,12 +1,13 @@
 //! Where each part of a checkpoint stands in its file. The reader and the writer both go by this.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use autopilot_core::{ExecutionId, RecordId, State, StateList};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::files::markdown::{Document, Section, label};
+use crate::files::markdown::{Document, Item, Section, label};
 
 /// The two files that hold a checkpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// Whether every save sets it. The others are kept as plain text when a saved state lacks them.
+    /// Whether every save sets it. The others stay as they are when a saved state lacks them.
     pub(super) fn is_core(&self) -> bool {
         matches!(self.key, "phase" | "task" | "next")
     }
@@ -118,12 +119,20 @@ pub(super) struct Mark {
     /// The keys whose values are shown as JSON, since they aren't plain text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) json: Vec<String>,
+    /// What stood in the places of keys that the state lacks. Anything else there is an edit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) left: BTreeMap<String, String>,
     /// The state's [`digest`], which shows whether someone has edited it.
     pub(super) digest: RecordId,
 }
 
 pub(super) fn digest(state: &State) -> RecordId {
     RecordId::derive(&serde_json::to_vec(state).expect("a state is JSON"))
+}
+
+/// Whether `item` is in the state. A ticked todo or blocker is over, but a ticked decision stands.
+pub(super) fn is_current(list: StateList, item: &Item) -> bool {
+    list == StateList::Decisions || item.checked != Some(true)
 }
 
 /// A labelled value, and what stands around it on its line.

@@ -8,7 +8,7 @@ mod write;
 
 use std::path::PathBuf;
 
-use autopilot_core::{Checkpoint, RecordId, StoreError, StoreResult, time};
+use autopilot_core::{Checkpoint, RecordId, StoreError, StoreResult, text, time};
 use jiff::Timestamp;
 
 use self::layout::Kind;
@@ -19,6 +19,7 @@ use super::{Lock, Staged, StateDir};
 #[derive(Debug)]
 struct Sheet {
     path: PathBuf,
+    bytes: Vec<u8>,
     text: String,
     modified: Timestamp,
     found: Option<Found>,
@@ -28,22 +29,23 @@ impl Sheet {
     fn read(folder: &StateDir, kind: Kind) -> StoreResult<Option<Self>> {
         for name in kind.names() {
             let (path, Some(metadata)) = folder.file(name)? else { continue };
-            let Some(text) = folder.read(name)? else { continue };
+            let Some(bytes) = folder.read_bytes(name)? else { continue };
+            let text = text::decode(&bytes).into_owned();
             let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
             let modified = time::to_micros(modified.unwrap_or_default());
             let found = read::read(kind, &text, &path, modified)?;
-            return Ok(Some(Self { path, text, modified, found }));
+            return Ok(Some(Self { path, bytes, text, modified, found }));
         }
         Ok(None)
     }
 
-    /// Keeps the text in `archive/`, before the file is replaced or removed.
+    /// Keeps a copy in `archive/`, before the file is replaced or removed.
     fn archive(&self, folder: &StateDir) -> StoreResult<()> {
         let archive = folder.subfolder("archive");
         archive.create()?;
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
-        let name = format!("{stem}-{:.8}.md", RecordId::derive(self.text.as_bytes()).to_string());
-        archive.stage(&name, &self.text)?.commit().map(drop)
+        let name = format!("{stem}-{:.8}.md", RecordId::derive(&self.bytes).to_string());
+        archive.stage(&name, &self.bytes)?.commit().map(drop)
     }
 }
 
@@ -76,6 +78,13 @@ impl CheckpointFiles {
         sheets
             .find(|sheet| sheet.found.is_none() && !sheet.text.trim().is_empty())
             .map(|sheet| &sheet.path)
+    }
+
+    /// Fails if a file has bytes that its text lacks.
+    pub(super) fn check_encoding(&self) -> StoreResult<()> {
+        self.transponder.iter().chain(&self.hold).try_for_each(|sheet| {
+            text::decode_exactly(&sheet.bytes).map(drop).map_err(|error| error.in_file(&sheet.path))
+        })
     }
 
     /// The checkpoint to resume from: the pause, unless a newer save has ended it.
@@ -116,6 +125,7 @@ impl CheckpointFiles {
         checkpoint: &Checkpoint,
         _: &'a Lock,
     ) -> StoreResult<Save<'a>> {
+        self.check_encoding()?;
         self.folder.create()?;
         let name = Kind::Transponder.names()[0];
         let old = self.transponder.as_ref().filter(|sheet| !sheet.text.trim().is_empty());
@@ -136,7 +146,7 @@ impl CheckpointFiles {
         to_archive.extend(self.hold.iter().filter(|sheet| !is_all_ours(sheet)));
         let hold = checkpoint
             .hold
-            .then(|| self.folder.stage(Kind::Hold.names()[0], &write::hold(checkpoint)));
+            .then(|| self.folder.stage(Kind::Hold.names()[0], write::hold(checkpoint)));
         Ok(Save {
             files: self,
             hold: hold.transpose()?,

@@ -8,7 +8,7 @@ use autopilot_core::{
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::layout::{Kind, LANE, Mark, Outline, Place, UPDATED, digest};
+use super::layout::{Kind, LANE, Mark, Outline, Place, UPDATED, digest, is_current};
 use crate::files::markdown::{Document, Field, Section, is_rule, label, unescape};
 use crate::files::{mark, values};
 
@@ -121,7 +121,7 @@ pub(super) fn prose<'a>(section: &Section<'_, 'a>) -> Vec<(usize, &'a str)> {
     lines.filter(|(_, line)| !(values::is_blank(line) || is_rule(line) || is_note(line))).collect()
 }
 
-fn text(value: &str) -> Option<String> {
+pub(super) fn text(value: &str) -> Option<String> {
     (!values::is_blank(value)).then(|| unescape(value).into_owned())
 }
 
@@ -150,7 +150,7 @@ impl Reader<'_, '_, '_> {
         if items.is_empty() {
             return prose(section).into_iter().filter_map(|(_, line)| text(line)).collect();
         }
-        let open = items.into_iter().filter(|item| item.checked != Some(true));
+        let open = items.into_iter().filter(|item| is_current(list, item));
         open.filter_map(|item| text(&[&[item.text], item.more.as_slice()].concat().join("\n")))
             .collect()
     }
@@ -165,9 +165,6 @@ impl Reader<'_, '_, '_> {
         let was_saved = |key: &str| keys.iter().any(|saved| saved == key);
         let mut shown = Map::new();
         for slot in self.kind.slots() {
-            if !(slot.is_core() || self.mark.is_none() || was_saved(slot.key)) {
-                continue;
-            }
             let found = match slot.place {
                 Place::Labelled(labels) => self.labelled(labels),
                 Place::FrontMatter => self.in_front_matter(slot.key),
@@ -176,6 +173,8 @@ impl Reader<'_, '_, '_> {
                     text(lines.collect::<Vec<_>>().join("\n").trim())
                 }),
             };
+            let left = self.mark.and_then(|mark| mark.left.get(slot.key));
+            let found = found.filter(|text| Some(text) != left);
             let empty =
                 || (was_saved(slot.key) && !others.contains_key(slot.key)).then(|| "".into());
             shown.extend(

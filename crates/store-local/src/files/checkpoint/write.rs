@@ -1,13 +1,14 @@
 //! A checkpoint as text. `TRANSPONDER.md` is changed line by line, so all else in it stays.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
 use autopilot_core::{Checkpoint, Lane, StateList};
 use serde_json::{Map, Value};
 
-use super::layout::{Kind, LANE, Mark, Outline, Place, Slot, Spot, UPDATED, digest};
-use super::read::prose;
+use super::layout::{Kind, LANE, Mark, Outline, Place, Slot, Spot, UPDATED, digest, is_current};
+use super::read::{self, prose};
 use crate::files::mark;
 use crate::files::markdown::{Document, Section, escape, unescape};
 
@@ -41,6 +42,9 @@ pub(super) const SKELETON: &str = "# Project State
 | Next action | - |
 ";
 
+/// The status that other tools expect of a `holding-pattern.md`.
+const PAUSED: &str = "in_progress";
+
 /// A state, sorted into what has a place in the file and what goes under `Other State`.
 struct Parts {
     texts: Vec<(Slot, Option<String>)>,
@@ -50,7 +54,8 @@ struct Parts {
 }
 
 impl Parts {
-    fn of(kind: Kind, checkpoint: &Checkpoint) -> Self {
+    /// `standing` tells what the file will show in a slot that the state has no value for.
+    fn of(kind: Kind, checkpoint: &Checkpoint, standing: impl Fn(&Slot) -> Option<String>) -> Self {
         let fields = checkpoint.state.fields();
         let (mut placed, mut json) = (Vec::new(), Vec::new());
         let mut show = |key: &'static str, values: &[Value], is_plain: fn(&str) -> bool| {
@@ -63,13 +68,15 @@ impl Parts {
                 values.iter().map(Value::to_string).collect()
             })
         };
-        let mut texts = Vec::new();
+        let (mut texts, mut left) = (Vec::new(), BTreeMap::new());
         for slot in kind.slots() {
             let value = fields.get(slot.key);
             let text =
                 value.and_then(|value| show(slot.key, std::slice::from_ref(value), |_| true).pop());
             if text.is_some() || slot.is_core() {
                 texts.push((*slot, text.filter(|text| !text.is_empty())));
+            } else {
+                left.extend(standing(slot).map(|text| (slot.key.to_owned(), text)));
             }
         }
         let lists = StateList::ALL.map(|list| {
@@ -94,6 +101,7 @@ impl Parts {
             context: checkpoint.context_usage_pct,
             keys: fields.keys().cloned().collect(),
             json,
+            left,
             digest: digest(&checkpoint.state),
         });
         Self { texts, lists: lists.into(), others: json_lines(others), mark }
@@ -134,7 +142,8 @@ fn updated(checkpoint: &Checkpoint) -> String {
 
 /// A whole `holding-pattern.md`.
 pub(super) fn hold(checkpoint: &Checkpoint) -> String {
-    let parts = Parts::of(Kind::Hold, checkpoint);
+    let parts =
+        Parts::of(Kind::Hold, checkpoint, |slot| (slot.key == "status").then(|| PAUSED.into()));
     let mut front = vec!["---".to_owned()];
     let mut blocks = Vec::new();
     for (list, items) in &parts.lists {
@@ -157,7 +166,7 @@ pub(super) fn hold(checkpoint: &Checkpoint) -> String {
         }
     }
     if !checkpoint.state.fields().contains_key("status") {
-        front.push("status: in_progress".into());
+        front.push(format!("status: {PAUSED}"));
     }
     front.extend(
         checkpoint.stamp.lane.iter().map(|lane| format!("lane: {}", Value::from(lane.as_str()))),
@@ -204,12 +213,12 @@ impl Edits {
         }
     }
 
-    /// Replaces a list's open items. Ticked ones stay, and so does prose that isn't one of the new items.
+    /// Replaces a list's current items. Those that are over stay, and so does prose that isn't one of the new items.
     fn set_list(&mut self, section: &Section, list: StateList, items: &[String]) {
         let listed = section.items();
         let mut old: Vec<_> = listed
             .iter()
-            .filter(|item| item.checked != Some(true))
+            .filter(|item| is_current(list, item))
             .map(|item| item.lines.clone())
             .collect();
         if listed.is_empty() {
@@ -246,9 +255,12 @@ impl Edits {
 
 /// `old`, the text of a `TRANSPONDER.md`, with `checkpoint` in place of the one that it held.
 pub(super) fn transponder(old: &str, checkpoint: &Checkpoint) -> String {
-    let parts = Parts::of(Kind::Transponder, checkpoint);
     let document = Document::parse(old);
     let outline = Outline::of(&document);
+    let parts = Parts::of(Kind::Transponder, checkpoint, |slot| match slot.place {
+        Place::Labelled(labels) => read::text(outline.spot(labels)?.value),
+        Place::FrontMatter | Place::Prose => None,
+    });
     let mut edits = Edits::default();
 
     let (time, phase) = (outline.spot(UPDATED), outline.spot(&["phase", "current phase"]));

@@ -43,7 +43,7 @@ pub(super) fn append(
     let mut file = folder.open_to_append(name)?;
     if check_head(&file, &path)? {
         // Git can't merge UTF-16, so a log that an editor saved that way turns back into UTF-8, once.
-        folder.stage(name, &folder.read(name)?.unwrap_or_default())?.commit()?;
+        folder.stage(name, folder.read_to_rewrite(name)?)?.commit()?;
         file = folder.open_to_append(name)?;
     }
     let write = || {

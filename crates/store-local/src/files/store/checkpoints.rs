@@ -70,6 +70,9 @@ impl LocalStore {
                 path.display()
             ));
         }
+        if let Err(error) = files.check_encoding() {
+            self.warn(error.to_string());
+        }
         match self.in_lane(target, lane, &files).await {
             InLane::Own(checkpoint) => Ok(Some(checkpoint)),
             InLane::Other(latest) => {
