@@ -1,1 +1,5 @@
-//! The docs and the help.
+//! The docs, the help and the builds.
+
+mod builds;
+mod help;
+mod pages;

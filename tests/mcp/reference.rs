@@ -84,11 +84,5 @@ fn the_manuals_reference_is_current() {
     let page = std::fs::read_to_string(&path).unwrap();
     let (before, after) = (page.split_once(START).unwrap().0, page.split_once(END).unwrap().1);
     let current = format!("{before}{START}{reference}\n{END}{after}");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(&path, &current).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(&path).unwrap() == current,
-        "docs/mcp.md is stale: run this test with UPDATE_DOCS=1"
-    );
+    crate::support::assert_generated("docs/mcp.md", &current);
 }

@@ -160,10 +160,5 @@ fn a_bad_request_gets_a_json_error_that_names_the_cause() {
 fn the_openapi_file_is_current() {
     let tower = Tower::start(&Sandbox::new());
     let served = format!("{:#}\n", tower.get("/api/openapi.json", &tower.admin_token));
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &served).unwrap();
-    }
-    let is_current = std::fs::read_to_string(path).is_ok_and(|kept| kept == served);
-    assert!(is_current, "docs/openapi.json is stale: run this test with UPDATE_DOCS=1");
+    crate::support::assert_generated("docs/openapi.json", &served);
 }

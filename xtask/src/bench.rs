@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::{self, SystemProgram};
+use crate::tools;
 use crate::variants::Variant;
 use crate::{dist, target};
 
@@ -20,11 +20,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, Args { binary, rest }: Args) -> Result<()> {
-    let programs = [("time", "time"), ("ip", "iproute2"), ("unshare", "util-linux")];
-    tools::services(
-        sh,
-        &programs.map(|(program, debian_package)| SystemProgram { program, debian_package }),
-    )?;
+    tools::services(sh, &[("time", "time"), ("ip", "iproute2"), ("unshare", "util-linux")])?;
     let peers = tools::folder().with_file_name("bench-peers");
     tools::npm_packages(sh, Path::new("xtask/bench/peers"), &peers)?;
     tools::python_packages(sh, Path::new("xtask/bench/peers"), &peers)?;

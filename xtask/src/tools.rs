@@ -19,7 +19,7 @@ pub(crate) fn folder() -> PathBuf {
 
 /// Installs all that the tests need, and puts it on the shell's `PATH`.
 pub(crate) fn install(sh: &Shell) -> Result<()> {
-    services(sh, &[CHROMIUM])?;
+    services(sh, &[("chromium", "chromium"), ("jq", "jq"), ("ps", "procps")])?;
     cargo_plugin(sh, "nextest")?;
     cargo_plugin(sh, "deny")?;
     npm_packages(sh, Path::new("tests/clients"), &folder())?;
@@ -35,29 +35,20 @@ pub(crate) fn install(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// A program from the system's packages.
-#[derive(Clone, Copy)]
-pub(crate) struct SystemProgram {
-    pub(crate) program: &'static str,
-    pub(crate) debian_package: &'static str,
-}
-
-const CHROMIUM: SystemProgram = SystemProgram { program: "chromium", debian_package: "chromium" };
+/// A program from the system's packages, and the Debian package that has it.
+pub(crate) type SystemProgram = (&'static str, &'static str);
 
 /// Installs PostgreSQL, Redis, Node and `more`.
 pub(crate) fn services(sh: &Shell, more: &[SystemProgram]) -> Result<()> {
     sh.set_var("AUTOPILOT_TEST_TOOLS", sh.create_dir(folder())?);
     add_to_path(sh, [folder().join("node/bin"), folder().join("bin")])?;
-    let servers = [
-        SystemProgram { program: "initdb", debian_package: "postgresql" },
-        SystemProgram { program: "redis-server", debian_package: "redis-server" },
-    ];
+    let servers = [("initdb", "postgresql"), ("redis-server", "redis-server")];
     add_debian_postgres_to_path(sh)?;
     let missing: Vec<_> = servers
         .iter()
         .chain(more)
-        .filter(|needed| find(sh, needed.program).is_none())
-        .map(|needed| needed.debian_package)
+        .filter(|(program, _)| find(sh, program).is_none())
+        .map(|&(_, package)| package)
         .collect();
     if !missing.is_empty() {
         if find(sh, "apt-get").is_none() {
