@@ -4,13 +4,24 @@ use crate::support::clients::tools;
 use crate::support::{Outcome, Sandbox};
 
 fn minimal(sandbox: &Sandbox, args: &[&str]) -> Outcome {
-    sandbox.program(tools().join("minimal/autopilot")).args(args).output().expect("`cargo xtask setup` has built it").into()
+    sandbox
+        .program(tools().join("minimal/autopilot"))
+        .args(args)
+        .output()
+        .expect("`cargo xtask setup` has built it")
+        .into()
 }
 
 #[test]
 fn the_version_lists_the_features() {
     let sandbox = Sandbox::new();
-    assert!(sandbox.run(&["--version"]).ok().stdout.contains("(features: mcp, guard, bridge, server, postgres)"));
+    assert!(
+        sandbox
+            .run(&["--version"])
+            .ok()
+            .stdout
+            .contains("(features: mcp, guard, bridge, server, postgres)")
+    );
     assert!(minimal(&sandbox, &["--version"]).ok().stdout.contains("(features: none)"));
 }
 
@@ -28,7 +39,12 @@ fn it_sets_up_hooks_keeps_state_and_flies() {
 #[test]
 fn a_command_that_is_compiled_out_names_its_feature() {
     let sandbox = Sandbox::new();
-    for (args, feature) in [(&["sync"][..], "mcp"), (&["run", "init", "--task", "x"], "guard"), (&["bridge", "start"], "bridge"), (&["serve", "--help"], "server")] {
+    for (args, feature) in [
+        (&["sync"][..], "mcp"),
+        (&["run", "init", "--task", "x"], "guard"),
+        (&["bridge", "start"], "bridge"),
+        (&["serve", "--help"], "server"),
+    ] {
         minimal(&sandbox, args).fails(2, &format!("needs the `{feature}` feature"));
     }
 }

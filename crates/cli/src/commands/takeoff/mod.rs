@@ -1,6 +1,7 @@
 //! `autopilot takeoff`.
 
 mod agent;
+mod airspace;
 mod flight;
 mod leg;
 mod limits;
