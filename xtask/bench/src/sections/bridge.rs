@@ -20,7 +20,9 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (fastest, rate) = best_rate(&peers, bench.seed)?;
     // One peer refuses large messages, and so can't be the best at them.
     let best = |bytes| {
-        let times = peers.iter().filter_map(|peer| Some((peer.latency(bytes, bench.seed).ok()?, peer.name)));
+        let times = peers
+            .iter()
+            .filter_map(|peer| Some((peer.latency(bytes, bench.seed).ok()?, peer.name)));
         times.min().context("no peer relays a message of this size")
     };
     let times = SIZES.iter().map(|&(_, bytes)| best(bytes)).collect::<Result<Vec<_>>>()?;
