@@ -145,7 +145,7 @@ fn work(people: &[&Machine], project: &Project, idle: usize) -> Result<()> {
     for (index, [phase, task, status, message]) in project.tasks.iter().enumerate() {
         let left = project.tasks.len() - 1 - index;
         let (at, person) = (ago(idle + left * left * 45), people[left % people.len()]);
-        let lane = if left % people.len() == 0 { "main" } else { "webhooks" };
+        let lane = if left.is_multiple_of(people.len()) { "main" } else { "webhooks" };
         let place = ["--phase", phase, "--task", task, "--at", &at, "--lane", lane];
         person.run(
             project.name,
