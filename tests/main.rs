@@ -4,6 +4,7 @@ mod bridge;
 mod contract;
 mod dashboard;
 mod detect;
+mod formats;
 mod hook;
 mod manual;
 mod mcp;
