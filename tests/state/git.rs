@@ -115,3 +115,25 @@ fn a_project_that_gains_a_remote_keeps_its_history() {
     assert_eq!(saved_tasks(&sandbox), ["01.3", "01.2", "01.1"]);
     assert_eq!(sandbox.json(&["cockpit", "--list"])["projects"].as_array().map(Vec::len), Some(1));
 }
+
+#[test]
+fn a_lane_is_one_whether_it_is_named_or_checked_out() {
+    let sandbox = Sandbox::new();
+    let switch = |branch: &str| sandbox.write(".git/HEAD", format!("ref: refs/heads/{branch}\n"));
+    let by_name = || sandbox.json(&["cockpit", "--lane", "api"])["state"]["task"].take();
+    switch("main");
+    save(&sandbox, "first", &["--lane", "api"]);
+    switch("api");
+    save(&sandbox, "second", &[]);
+    switch("main");
+    assert_eq!(by_name(), "second");
+    save(&sandbox, "on main", &[]);
+    assert_eq!(by_name(), "second");
+
+    switch("api");
+    save(&sandbox, "third", &[]);
+    switch("main");
+    save(&sandbox, "fourth", &["--lane", "api"]);
+    switch("api");
+    assert_eq!(state(&sandbox)["task"], "fourth");
+}

@@ -211,3 +211,28 @@ fn a_file_that_is_not_utf8_loads_with_a_warning_and_is_never_rewritten() {
         assert_eq!(saved_tasks(&sandbox).len(), 1);
     }
 }
+
+#[test]
+fn a_comment_that_starts_like_ours_stays() {
+    let sandbox = Sandbox::new();
+    let comment = "<!-- autopilot keeps this file -->\n";
+    sandbox.write(TRANSPONDER, format!("{comment}# State\n- Phase: 1\n"));
+    let id = save(&sandbox, "01.1", &[]);
+    assert!(sandbox.read(TRANSPONDER).starts_with(comment));
+    assert_eq!(sandbox.json(&["cockpit"])["checkpoint_id"], id);
+}
+
+#[test]
+fn with_no_history_to_keep_it_a_written_state_is_archived() {
+    let sandbox = Sandbox::new();
+    sandbox.write("~/file", "");
+    let sandbox = sandbox.with_env("AUTOPILOT_HOME", sandbox.path("~/file/data").display());
+    let written = "## Decisions\n- Only here\n";
+    sandbox.write(TRANSPONDER, written);
+    for task in ["01.1", "01.2"] {
+        save(&sandbox, task, &[]);
+    }
+    let archived = sandbox.path(".autopilot/archive").read_dir().unwrap();
+    let texts = archived.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    assert_eq!(texts.collect::<Vec<_>>(), [written]);
+}

@@ -18,8 +18,13 @@ fuzz_target!(|bytes: &[u8]| {
         output.spent().tokens
     };
     assert_eq!(spent(7), spent(usize::MAX));
-    for name in ["session.jsonl", "rollout-session.jsonl"] {
-        assert_eq!(stored(name, &[&bytes[..bytes.len() / 2], bytes]), stored(name, &[bytes]));
+    // The name and the first lines decide whose transcript it is, which the rest can't change.
+    let bytes = [b"{}\n{}\n{}\n{}\n", bytes].concat();
+    // A whole object counts before its line ends, so the cut doesn't come after one.
+    let cut = bytes[..bytes.len() / 2].iter().rposition(|byte| !b"} \t\r".contains(byte));
+    let start = &bytes[..=cut.unwrap()];
+    for name in ["session.jsonl", "rollout-2026-05-04T10-00-00-t1.jsonl"] {
+        assert_eq!(stored(name, &[start, &bytes]), stored(name, &[&bytes]));
     }
 });
 

@@ -27,7 +27,10 @@ pub(super) fn find<'a>(lines: &[&'a str], path: &Path) -> StoreResult<Option<(us
     struct Versioned {
         version: u32,
     }
-    let json = |line: &'a str| line.trim().strip_prefix(FILE_MARK)?.strip_suffix("-->");
+    let json = |line: &'a str| {
+        let json = line.trim().strip_prefix(FILE_MARK)?.strip_suffix("-->")?;
+        json.starts_with('{').then_some(json)
+    };
     let found = lines.iter().enumerate().find_map(|(index, line)| Some((index, json(line)?)));
     if let Some((index, json)) = found
         && let Ok(Versioned { version }) = serde_json::from_str(json)

@@ -67,6 +67,10 @@ impl CheckpointFiles {
         })
     }
 
+    pub(super) fn folder(&self) -> &StateDir {
+        &self.folder
+    }
+
     /// Where the checkpoint is saved.
     pub(super) fn path(&self) -> PathBuf {
         self.folder.path().join(Kind::Transponder.names()[0])
@@ -166,6 +170,12 @@ pub(super) struct Save<'a> {
 }
 
 impl Save<'_> {
+    /// Has a state that was written by hand go to `archive/`, when no history will keep it.
+    pub(super) fn keep_edits(&mut self) {
+        let is_edited = |sheet: &&Sheet| sheet.found.as_ref().is_some_and(|found| found.edited);
+        self.to_archive.extend(self.files.transponder.iter().filter(is_edited));
+    }
+
     /// Puts the files in place, in an order that leaves a whole checkpoint at every step.
     pub(super) fn commit(self) -> StoreResult<PathBuf> {
         let folder = &self.files.folder;

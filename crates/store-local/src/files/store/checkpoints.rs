@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::LocalStore;
 use super::projects::Target;
 use crate::files::StateDir;
-use crate::files::checkpoint::{CheckpointFiles, Found};
+use crate::files::checkpoint::{CheckpointFiles, Found, Save};
 
 const LANES: &str = "lanes";
 
@@ -19,18 +19,23 @@ fn order(checkpoint: &Checkpoint) -> (Timestamp, RecordId) {
     (checkpoint.stamp.created_at, checkpoint.stamp.id)
 }
 
+fn named_folder(target: &Target, lane: &Lane) -> StateDir {
+    target.folder.subfolder(LANES).subfolder(lane.as_str())
+}
+
 impl LocalStore {
     fn lane_folder(&self, target: &Target, lane: Option<&Lane>) -> StateDir {
         let is_branch = |lane: &Lane| target.is_own && (self.site.branch)().as_ref() == Some(lane);
         match lane {
-            Some(lane) if !is_branch(lane) => {
-                target.folder.subfolder(LANES).subfolder(lane.as_str())
-            }
+            Some(lane) if !is_branch(lane) => named_folder(target, lane),
             _ => target.folder.clone(),
         }
     }
 
-    /// The latest in `lane`: the file's, unless that is unedited and from another branch.
+    /// The latest in `lane`: an edit, else the newest in its files, else the ledger's.
+    ///
+    /// A lane is saved in the top folder while it is the branch, and in its own at other times. So
+    /// both count, and for a lane given by name so does the ledger, since git swaps the top folder's files.
     async fn in_lane(
         &self,
         target: &Target,
@@ -38,24 +43,34 @@ impl LocalStore {
         files: &CheckpointFiles,
     ) -> InLane {
         let is_here = |checkpoint: &Checkpoint| checkpoint.stamp.lane.as_ref() == lane;
-        match files.current() {
-            Some(Found { checkpoint, edited, .. }) if edited || is_here(&checkpoint) => {
-                return InLane::Own(checkpoint);
-            }
-            _ => {}
+        let own = match files.current() {
+            Some(Found { checkpoint, edited: true, .. }) => return InLane::Own(checkpoint),
+            found => found.map(|found| found.checkpoint).filter(is_here),
+        };
+        let is_top = *files.folder() == target.folder;
+        let twin = lane
+            .map(|lane| if is_top { named_folder(target, lane) } else { target.folder.clone() })
+            .filter(|folder| folder.path().is_dir())
+            .and_then(|folder| Some(CheckpointFiles::read(&folder).ok()?.current()?.checkpoint))
+            .filter(is_here);
+        let in_ledger = match own {
+            Some(_) if is_top => None,
+            _ => self.latest_in_ledger(target, lane).await,
+        };
+        let candidates = in_ledger.iter().filter(|latest| is_here(latest)).chain(&twin).chain(&own);
+        match candidates.max_by_key(|checkpoint| order(checkpoint)) {
+            Some(latest) => InLane::Own(latest.clone()),
+            None => InLane::Other(in_ledger),
         }
-        let from_ledger = async {
+    }
+
+    async fn latest_in_ledger(&self, target: &Target, lane: Option<&Lane>) -> Option<Checkpoint> {
+        let load = async {
             let Some((ledger, id)) = self.in_ledger(target).await? else { return Ok(None) };
             ledger.checkpoint_load(id, &CheckpointQuery::Latest(lane.cloned())).await
         };
-        match from_ledger.await {
-            Ok(Some(checkpoint)) if is_here(&checkpoint) => InLane::Own(checkpoint),
-            Ok(latest) => InLane::Other(latest),
-            Err(error) => {
-                self.warn(format!("checkpoint history is left out: {error}"));
-                InLane::Other(None)
-            }
-        }
+        let warn = |error| self.warn(format!("checkpoint history is left out: {error}"));
+        load.await.map_err(warn).ok()?
     }
 
     pub(super) async fn latest_checkpoint(
@@ -171,6 +186,7 @@ impl LocalStore {
             Ok(receipt) => receipt.is_some_and(|receipt| receipt.duplicate),
             Err(error) => {
                 self.warn(format!("the checkpoint is left out of the history: {error}"));
+                staged.iter_mut().for_each(Save::keep_edits);
                 false
             }
         };
