@@ -238,3 +238,45 @@ fn a_second_bridge_on_one_config_is_refused() {
     assert_eq!(rig.laptop.status()["transport"], "ws");
     assert_eq!(server.received("initialize").len(), 1);
 }
+
+#[test]
+fn a_server_that_refuses_our_revision_is_offered_its_own() {
+    let mut rig = Rig::new(SETUP);
+    let script = crate::support::clients::script("older_server.py").display().to_string();
+    rig.laptop.add_command(&["old"], &["python3", &script, "stdio", "2024-11-05", "strict"]);
+    let reply = rig.start(5).call("bridge--old--activity_list", json!({}));
+    assert!(reply.text().contains("reviewed"));
+}
+
+#[test]
+fn a_listing_that_fails_leaves_the_last_one_in_place() {
+    let mut rig = Rig::new(SETUP);
+    let server = rig.laptop.serve("s", &["echo"]);
+    let caller = rig.start(1);
+    server.on("tools/list", |_| Some(r#"null,"error":{"code":-32603,"message":"busy"}"#.into()));
+    server.set_tools(tools(&[]));
+    let status = server_when(&rig.laptop, "s", |it| it["cause"].is_string());
+    assert_eq!(status["tools"], json!(["echo"]));
+    caller.echoes("s");
+}
+
+#[test]
+fn one_odd_tool_doesnt_spoil_the_list_for_clients() {
+    let mut rig = Rig::new(SETUP);
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    let deep = format!(r#"[{{"name":"deep","inputSchema":{{"default":{deep}}}}}]"#);
+    rig.laptop.add("deep", StandIn::with_tools(deep));
+    rig.laptop.serve("escape", &["\u{1b}[2J"]);
+    rig.laptop.add("bare", StandIn::with_tools(r#"[{"name":"echo"}]"#));
+    let caller = rig.start(1);
+    for (server, cause) in [("deep", "at most 100 levels"), ("escape", "one line of text")] {
+        let status = server_when(&rig.laptop, server, |it| it["state"] == "running");
+        assert!(status["cause"].as_str().is_some_and(|it| it.contains(cause)), "{status}");
+        assert_eq!(status["tools"], json!([]));
+    }
+    let schema = json!({ "type": "object", "properties": {} });
+    assert_eq!(
+        caller.list()["tools"],
+        json!([{ "name": "bridge--bare--echo", "inputSchema": schema }])
+    );
+}

@@ -1,4 +1,4 @@
-//! Our client against servers that others built with the official SDKs, with only the basic tools.
+//! Our client against servers that others built, with the official SDKs or with none.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -17,12 +17,11 @@ struct Server {
 
 impl Server {
     fn start(sandbox: &Sandbox, mut program: Command, file: &str) -> Self {
-        program
-            .arg(script(file))
-            .arg("http")
-            .arg(sandbox.path("~/calls.json"))
-            .stdout(Stdio::piped());
-        let mut child = program.spawn().expect("the server starts");
+        Self::of(program.arg(script(file)).arg("http").arg(sandbox.path("~/calls.json")))
+    }
+
+    fn of(program: &mut Command) -> Self {
+        let mut child = program.stdout(Stdio::piped()).spawn().expect("the server starts");
         let port = BufReader::new(child.stdout.take().expect("a pipe"))
             .lines()
             .next()
@@ -149,4 +148,34 @@ fn a_missing_tool_is_no_outage() {
         .run(&SAVE)
         .fails(7, "the server has no `checkpoint_save` tool");
     assert!(!failed.stderr.contains("unavailable"), "{failed}");
+}
+
+#[test]
+fn servers_of_older_revisions_work_and_are_left_with_no_session() {
+    let manners: [&[&str]; 4] =
+        [&[], &["events"], &["sessions"], &["events", "sessions", "strict"]];
+    for revision in ["2024-11-05", "2025-03-26", "2025-06-18"] {
+        for options in manners {
+            let sandbox = Sandbox::new();
+            let mut program = python(&sandbox);
+            let server = Server::of(
+                program.arg(script("older_server.py")).args(["http", revision]).args(options),
+            );
+            let machine = server.client(&sandbox);
+            let saved = machine.json(&SAVE);
+            assert_eq!(machine.json(&["checkpoint", "load"])["state"]["task"], "03.2");
+            assert_eq!(machine.json(&["checkpoint", "list"])["checkpoints"][0]["id"], saved["id"]);
+            assert_eq!(machine.json(&["log"])["entries"][0]["message"], "reviewed");
+            let open = HTTP.get(&server.url).send().unwrap().text().unwrap();
+            assert_eq!(open, "0", "{revision} {options:?}");
+        }
+    }
+}
+
+#[test]
+fn a_program_gets_to_save_its_work_before_it_is_ended() {
+    let sandbox = Sandbox::new();
+    let args = json!(["-S", script("older_server.py"), "stdio", "2024-11-05", "strict"]);
+    with_entry(&patient(&sandbox), json!({ "command": "python3", "args": args })).run(&SAVE).ok();
+    assert!(sandbox.read("~/kept.json").contains("03.2"));
 }

@@ -1,5 +1,7 @@
 //! Limits on calls, and the call log.
 
+use std::io::Read;
+
 use serde_json::{Value, json};
 
 use super::deploy::{last_replica, on_both_deployments, on_postgres, postgres};
@@ -179,4 +181,67 @@ fn the_log_outlasts_a_database_outage_and_drops_old_calls() {
         (each(&dev.get("/api/user/bridge/calls")["items"], "tool") == ["bridge--notes--last"])
             .then_some(())
     });
+}
+
+#[test]
+fn arguments_that_nest_too_deep_are_refused_at_once() {
+    let mut rig = Rig::new(SIMPLE);
+    let server = rig.laptop.serve("s", &["echo"]);
+    let caller = rig.start(1);
+    let brackets = r#"\"[{"#.repeat(200);
+    let call = |depth: usize| {
+        let nested = "[".repeat(depth - 1) + &"]".repeat(depth - 1);
+        let arguments = format!(r#"{{"other":"{brackets}\\","nested":{nested},"text":"read"}}"#);
+        caller.send(
+            1,
+            "tools/call",
+            format!(r#"{{"name":"bridge--s--echo","arguments":{arguments}}}"#),
+        )
+    };
+    assert_eq!(call(100).text(), "read");
+    for depth in [101, 100_000] {
+        assert_says(&call(depth).error(), &["at most 100 levels", "didn't run"]);
+    }
+    assert_eq!(server.received("tools/call").len(), 1);
+}
+
+#[test]
+fn progress_for_a_caller_that_doesnt_read_is_dropped() {
+    let rig = Rig::new(SIMPLE);
+    let client = PlainClient::registered(&rig, &["find"]);
+    let params = json!({ "name": FIND, "_meta": { "progressToken": 1 } });
+    let request = rig
+        .caller()
+        .post(json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }));
+    let response = std::thread::spawn(|| request.send().expect("an answer"));
+    let call = client.next_call();
+    let step = json!({ "progress": 1, "message": "x".repeat(1 << 20) });
+    for _ in 0..64 {
+        client.post(json!({ "type": "progress", "callId": call["callId"], "params": step }));
+    }
+    client.answer(&call, "done");
+    let events = response.join().unwrap().text().unwrap();
+    assert!(events.len() < 48 << 20 && events.contains("done"), "{} bytes", events.len());
+}
+
+#[test]
+fn a_key_that_leaves_its_results_unread_must_catch_up() {
+    let rig = Rig::new(SIMPLE);
+    let (client, caller) = (PlainClient::registered(&rig, &["find"]), rig.caller());
+    let result = format!(r#"{{"content":[],"text":"{}"}}"#, "x".repeat(30 << 20));
+    let unread = [(); 5].map(|()| {
+        let request = caller.post(json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": FIND } }));
+        let response = std::thread::spawn(|| request.send().expect("an answer"));
+        let id = &client.next_call()["callId"];
+        let message = format!(r#"{{"type":"tool_result","callId":{id},"result":{result}}}"#);
+        rig.tower().request("POST", "/api/bridge", &rig.token).body(message).send().unwrap();
+        response.join().unwrap()
+    });
+    assert_says(&caller.call(FIND, json!({})).error(), &["earlier results", "didn't run"]);
+    for mut response in unread {
+        assert!(response.read_to_end(&mut Vec::new()).unwrap() > result.len());
+    }
+    let reply = caller.call(FIND, json!({}));
+    client.answer(&client.next_call(), "caught up");
+    assert_eq!(reply.text(), "caught up");
 }

@@ -6,10 +6,15 @@ use super::deploy::on_both_deployments;
 use super::plain_client::{PlainClient, SIMPLE, assert_says};
 use crate::bridge::rig::{Rig, Setup};
 use crate::support::Sandbox;
+use crate::support::tower::HTTP;
 
 const FIND: &str = "bridge--notes--find";
 
-on_both_deployments!(a_plain_client_serves_calls, a_plain_client_registers_once_for_all_restarts);
+on_both_deployments!(
+    a_plain_client_serves_calls,
+    a_plain_client_registers_once_for_all_restarts,
+    a_call_whose_result_cant_come_ends_early
+);
 
 fn a_plain_client_serves_calls(setup: Setup) {
     let rig = Rig::new(setup);
@@ -81,6 +86,31 @@ fn a_plain_client_registers_once_for_all_restarts(setup: Setup) {
     assert_eq!(reply.text(), "still here");
 }
 
+fn a_call_whose_result_cant_come_ends_early(setup: Setup) {
+    let settings = "[relay]\nmax_message_bytes = 1000\nreconnect_grace_ms = 100";
+    let rig = Rig::with(setup, &Sandbox::new(), settings);
+    let (client, caller) = (PlainClient::registered(&rig, &["find"]), rig.caller());
+
+    let (reply, call) = (caller.call(FIND, json!({})), client.next_call());
+    let large =
+        json!({ "callId": call["callId"], "result": "x".repeat(70_000), "type": "tool_result" });
+    // The tower may hang up before all of it is sent.
+    drop(
+        HTTP.post(format!("{}/api/bridge", rig.deployment.laptop_url))
+            .bearer_auth(&rig.token)
+            .json(&large)
+            .send(),
+    );
+    assert_says(&reply.error(), &["the call ran", "1000 bytes"]);
+
+    let (reply, _taken_before_a_crash) = (caller.call(FIND, json!({})), client.next_call());
+    client.register(&["find"]);
+    assert_says(&reply.error(), &["outcome is unknown"]);
+    let reply = caller.call(FIND, json!({}));
+    client.answer(&client.next_call(), "back");
+    assert_eq!(reply.text(), "back");
+}
+
 #[test]
 fn each_key_is_a_laptop_of_its_own() {
     let rig = Rig::new(SIMPLE);
@@ -128,6 +158,8 @@ fn mistakes_get_a_4xx_that_names_them() {
         400,
         "JSON object",
     );
+    let grants = vec![json!({ "user": "lead", "server": "a" }); 10_001];
+    refused(&client, "POST", json!({ "type": "register", "grants": grants }), 400, "10000 grants");
     refused(&PlainClient::new(&rig, "unknown"), "GET", Value::Null, 401, "token");
     refused(
         &PlainClient::new(&rig, &rig.tower().token("dev", &[])),

@@ -22,6 +22,7 @@ mod project;
 mod record;
 mod report;
 mod report_csv;
+pub mod revision;
 pub mod run;
 mod schedule;
 pub mod session;

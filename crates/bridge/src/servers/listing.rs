@@ -65,15 +65,21 @@ impl Listing {
                     "its tool list is cut at the limit of {MAX_TOOLS} tools or 8 MiB"
                 ));
             }
-            self.names.insert(name.clone());
-            self.tools.push(Tool {
+            let tool = Tool {
                 server_id: server.id.clone(),
                 server_name: server.label().to_owned(),
                 name,
                 description,
                 input_schema,
                 definition: Some(definition),
-            });
+            };
+            match tool.check() {
+                Ok(()) => {
+                    self.names.insert(tool.name.clone());
+                    self.tools.push(tool);
+                }
+                Err(invalid) => self.fault = Some(format!("a tool is left out: {invalid}")),
+            }
         }
         let Some(cursor) = next_cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(None) };
         self.bytes += cursor.len();

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use autopilot_core::revision;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -16,9 +17,6 @@ use super::{Command, Server};
 use crate::config::Limits;
 use crate::wire::{Call, CallError, CallId, Failure};
 
-/// The newest revision that has a handshake. A server answers with the one that it speaks.
-const REVISION: &str = "2025-11-25";
-
 /// A server that announces a change after every listing must not keep the bridge busy.
 const LISTINGS_A_SECOND: u32 = 5;
 
@@ -26,6 +24,8 @@ pub(super) struct Session<'a> {
     server: &'a Server,
     log: Arc<Log>,
     pub(super) requests: Requests,
+    /// The revision on offer. Most servers answer with the one that they speak, and some refuse.
+    revision: &'static str,
     discovery: Option<Discovery>,
     /// The server has announced a change since the last listing began.
     list_again: bool,
@@ -54,22 +54,28 @@ pub(super) type Broken = String;
 
 impl<'a> Session<'a> {
     pub(super) fn new(server: &'a Server, log: Arc<Log>) -> Self {
-        let mut requests = Requests::default();
-        let client = json!({ "name": "autopilot-bridge", "version": env!("CARGO_PKG_VERSION") });
-        let id = requests.request(
-            "initialize",
-            json!({ "protocolVersion": REVISION, "capabilities": {}, "clientInfo": client }),
-        );
-        Self {
+        let mut session = Self {
             server,
             log,
-            requests,
-            discovery: Some(Discovery { id, since: Instant::now(), listing: None }),
+            requests: Requests::default(),
+            revision: revision::HANDSHAKES[0],
+            discovery: None,
             list_again: false,
             listings_this_second: 0,
             tools: None,
             running: HashMap::new(),
-        }
+        };
+        session.initialize(Instant::now());
+        session
+    }
+
+    fn initialize(&mut self, since: Instant) {
+        let client = json!({ "name": "autopilot-bridge", "version": env!("CARGO_PKG_VERSION") });
+        let id = self.requests.request(
+            "initialize",
+            json!({ "protocolVersion": self.revision, "capabilities": {}, "clientInfo": client }),
+        );
+        self.discovery = Some(Discovery { id, since, listing: None });
     }
 
     pub(super) fn takes_calls(&self) -> bool {
@@ -196,7 +202,12 @@ impl<'a> Session<'a> {
             self.log.line("stdout", line);
         }
         match (listing, result) {
-            (None, None) => return Err("it refused `initialize`".into()),
+            (None, None) => {
+                let refusal: serde_json::Value = serde_json::from_slice(line).unwrap_or_default();
+                self.revision = revision::next_offer(self.revision, &refusal["error"]["data"])
+                    .ok_or("it refused `initialize`")?;
+                self.initialize(since);
+            }
             (None, Some(_)) => {
                 self.requests.notify("notifications/initialized", json!({}));
                 self.server.still_starting("it has not answered `tools/list` yet");
@@ -207,6 +218,12 @@ impl<'a> Session<'a> {
                 Some(cursor) => self.list(listing, Some(cursor), since),
                 None => self.listed(listing),
             },
+            (Some(_), None) if self.takes_calls() => {
+                let fault =
+                    "its answer to `tools/list` is an error, or too large: its last list stays";
+                self.server.running(self.server.tools(), Some(fault.into()));
+                self.list_if_changed();
+            }
             (Some(mut listing), None) => {
                 listing.fault = Some("its answer to `tools/list` is an error, or too large".into());
                 self.listed(listing);

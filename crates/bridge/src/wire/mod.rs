@@ -10,12 +10,14 @@
 
 mod call;
 mod message;
+mod nesting;
 mod registration;
 
 use serde::Serialize;
 
 pub use call::{Call, CallError, CallId, CallProgress, CallResult, Failure};
 pub use message::{Close, CloseCode, Downlink, Polled, Reply, Uplink, Welcome};
+pub use nesting::check_nesting;
 pub use registration::{
     BridgeId, Connection, Grant, InstanceId, LinkQuery, Registration, ServerHealth, ServerState,
     Tool,

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use autopilot_core::Invalid;
+use autopilot_core::text::{MAX_NAME_BYTES, check_name, check_size, excerpt};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -114,6 +116,26 @@ pub struct Tool {
 }
 
 impl Tool {
+    /// Fails if the tool can't be listed, as the laptop and the tower both judge it.
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_name("a tool's `serverId`", &self.server_id)?;
+        check_name("a tool's `name`", &self.name)?;
+        check_size("a tool's `serverName`", &self.server_name, MAX_NAME_BYTES)?;
+        for json in [&self.definition, &self.input_schema].into_iter().flatten() {
+            let what = format!("the schema of `{}`", excerpt(&self.name));
+            if !json.get().starts_with('{') {
+                return Err(Invalid(format!("{what} must be a JSON object")));
+            }
+            super::check_nesting(&what, json)?;
+        }
+        Ok(())
+    }
+
+    /// The input schema of a tool that has none. Clients refuse a whole list in which one is missing.
+    pub fn any_input() -> &'static RawValue {
+        serde_json::from_str(r#"{"type":"object","properties":{}}"#).expect("it is JSON")
+    }
+
     /// The tool as MCP lists it: its definition, or one made of what a plain laptop sent.
     pub fn whole(&self) -> Cow<'_, RawValue> {
         #[derive(Serialize)]
@@ -128,11 +150,11 @@ impl Tool {
         if let Some(definition) = &self.definition {
             return Cow::Borrowed(definition);
         }
-        let any = serde_json::from_str(r#"{"type":"object","properties":{}}"#).expect("it is JSON");
+
         let plain = Plain {
             name: &self.name,
             description: self.description.as_deref(),
-            input_schema: self.input_schema.as_deref().unwrap_or(any),
+            input_schema: self.input_schema.as_deref().unwrap_or(Self::any_input()),
         };
         Cow::Owned(serde_json::value::to_raw_value(&plain).expect("a tool has only text for keys"))
     }

@@ -1,5 +1,6 @@
 //! Opens a tower.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,13 @@ use crate::error::{CliError, CliResult, Exit};
 
 const TIMEOUT_VARIABLE: &str = "AUTOPILOT_TIMEOUT";
 
-/// A runtime that waits for nothing when it is dropped. A name lookup can hang for half a minute.
+thread_local! {
+    /// The clients that this thread has opened. Ending a session takes a runtime, so [`Runtime`] does it.
+    static OPENED: RefCell<Vec<Arc<TowerStore>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A runtime that, when it is dropped, closes the clients and waits for nothing else. A name lookup
+/// can hang for half a minute.
 pub(crate) struct Runtime(Option<tokio::runtime::Runtime>);
 
 impl std::ops::Deref for Runtime {
@@ -26,6 +33,7 @@ impl std::ops::Deref for Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {
+            OPENED.take().iter().for_each(|client| runtime.block_on(client.close()));
             runtime.shutdown_background();
         }
     }
@@ -52,13 +60,15 @@ pub(crate) fn open(ctx: &Context, tower: &Tower) -> CliResult<Arc<TowerStore>> {
     };
     let cache = format!("{}.json", RecordId::derive(tower.identity().as_bytes()));
     let workspace = ctx.workspace.clone();
-    Ok(Arc::new(TowerStore::new(TowerOptions {
+    let client = Arc::new(TowerStore::new(TowerOptions {
         endpoint,
         place: format!("{}, from {}", tower.label, tower.source),
         timeout: timeout(ctx)?,
         cache: Some(ctx.env.homes.data.join("towers").join(cache)),
         describe: Some(Arc::new(move || super::local::describe(&workspace))),
-    })?))
+    })?);
+    OPENED.with_borrow_mut(|opened| opened.push(Arc::clone(&client)));
+    Ok(client)
 }
 
 /// How long to wait for a tower's answer.

@@ -81,6 +81,7 @@ impl Item {
             let title = self.title.as_ref().and_then(|title| to_raw_value(title).ok());
             let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(whole.get()).ok()?;
             fields.insert("name".into(), &name);
+            fields.entry("inputSchema".into()).or_insert(wire::Tool::any_input());
             fields.extend(title.as_deref().map(|title| ("title".into(), title)));
             to_raw_value(&fields).ok()
         };

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use autopilot_bridge::api::{CollectionId, Outcome};
 use autopilot_bridge::wire::{self, CallId, Downlink, Failure, Raw, ServerState};
+use autopilot_core::Invalid;
 use autopilot_core::text::excerpt;
 use autopilot_core::time;
 use autopilot_store_mcp::protocol::{RpcError, tool_error};
@@ -191,6 +192,9 @@ impl Relay {
 
     async fn relay(&self, line: &Line, call: ToolCall) -> (Outcome, Reply) {
         let Line { caller, tool, .. } = line;
+        if let Err(cause) = self.check_call(caller, &call) {
+            return failed(Outcome::Refused, format!("{cause}. {NOT_RUN}"));
+        }
         let id = CallId::generate();
         let no_arguments =
             || RawValue::from_string("{}".into()).ok().filter(|_| tool.laptop.is_plain);
@@ -219,6 +223,12 @@ impl Relay {
             () = cancelled => (Outcome::Cancelled, Err(RpcError::new(CANCELLED, "the call was cancelled"))),
             cause = self.interruption(line) => failed(Outcome::Cancelled, format!("{cause}, so the call was cancelled. {UNKNOWN}")),
         }
+    }
+
+    fn check_call(&self, caller: &Caller, call: &ToolCall) -> Result<(), Invalid> {
+        self.unread.check(caller.token_id(), self.settings().max_held_bytes())?;
+        let mut payloads = [&call.arguments, &call.meta].into_iter().flatten();
+        payloads.try_for_each(|json| wire::check_nesting("a call's arguments and `_meta`", json))
     }
 
     /// Resolves once a call may not go on, with the reason.
@@ -291,17 +301,16 @@ impl Relay {
         )
     }
 
+    pub(super) fn result_too_large(&self) -> String {
+        let limit = self.settings().max_message_bytes;
+        format!("the call ran, but its result is over the limit of {limit} bytes on a message.")
+    }
+
     fn explain(&self, tool: &Tool, ending: Ending) -> (Outcome, Reply) {
         let (laptop, settings) = (&tool.laptop.name, self.settings());
         match ending {
             Ending::Result(result) if result.get().len() > settings.max_message_bytes.get() => {
-                let limit = settings.max_message_bytes;
-                failed(
-                    Outcome::Error,
-                    format!(
-                        "the call ran, but its result is over the limit of {limit} bytes on a message."
-                    ),
-                )
+                failed(Outcome::Error, self.result_too_large())
             }
             Ending::Result(result) => {
                 (if is_error(&result) { Outcome::Error } else { Outcome::Ok }, Ok(result))

@@ -25,6 +25,7 @@ use super::calls::ToolCall;
 use super::collections::Found;
 use super::link::ProgressSink;
 use super::replicas::Request;
+use super::unread::Counting;
 use crate::{Access, ApiError, ApiResult, Caller, PathArgs, Route, Scope};
 
 const PATH: &str = "/api/mcp/{user}/{slug}/http";
@@ -76,9 +77,10 @@ async fn serve(
         let about = json!({ "name": name, "description": description, "protocol": "mcp", "transport": "http", "endpoint": head.uri.path() });
         return Json(about).into_response();
     }
-    protocol::http::serve(Arc::new(endpoint), http::Request::from_parts(head, body))
-        .await
-        .map(Body::new)
+    let (unread, key) = (endpoint.relay.unread.clone(), endpoint.caller.token_id());
+    let response =
+        protocol::http::serve(Arc::new(endpoint), http::Request::from_parts(head, body)).await;
+    response.map(|body| Body::new(Counting { body, unread, key }))
 }
 
 /// One collection, as one caller sees it.

@@ -33,6 +33,7 @@ mod replicas;
 mod rest;
 mod settings;
 mod socket;
+mod unread;
 mod webhook;
 
 use std::sync::Arc;
@@ -52,6 +53,7 @@ pub struct Relay {
     replicas: Option<Arc<dyn Replicas>>,
     cancellers: calls::Cancellers,
     limiter: rate::Limiter,
+    unread: unread::Unread,
     log: log::CallLog,
     metrics: metrics::Metrics,
     /// Cancelled once the tower is stopping and waits for no more calls.
@@ -97,6 +99,7 @@ impl Relay {
             replicas,
             cancellers: Default::default(),
             limiter: Default::default(),
+            unread: Default::default(),
             log: log::CallLog::new(),
             metrics: metrics::Metrics::register(tower),
             drained: CancellationToken::new(),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use autopilot_bridge::wire::{
-    self, BridgeId, CallResult, Connection, LinkQuery, Raw, Registration, Reply, Uplink, Welcome,
+    self, BridgeId, CallError, CallId, CallResult, Connection, Failure, LinkQuery, Raw,
+    Registration, Reply, Uplink, Welcome,
 };
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::request::Parts;
@@ -20,6 +21,7 @@ use super::link::{Batch, Link, Transport, reconnect};
 use super::registration::Refusal;
 use super::replicas::{Answer, Request};
 use super::socket::Handshake;
+use crate::web::Cut;
 use crate::{Access, ApiError, ApiResult, Caller, QueryArgs, Route, Scope};
 
 /// How long a plain client's poll is held. It expects a quick reply, and pauses after each.
@@ -57,7 +59,8 @@ pub(super) fn routes(relay: &Relay) -> Vec<Route<Arc<Relay>>> {
         Route::get(wire::PATH, access, get).summary("Poll for calls, or open a WebSocket"),
         Route::post(wire::PATH, access, post)
             .summary("Register a laptop's tools, or send results, progress and heartbeats")
-            .body_limit(relay.settings().max_frame_bytes()),
+            .body_limit(relay.settings().max_frame_bytes())
+            .takes_cut_body(),
         Route::delete(wire::PATH, access, delete).summary("Disconnect a laptop"),
     ];
     routes.map(|route| route.errors(refuse)).into()
@@ -116,9 +119,20 @@ async fn post(
     State(relay): State<Arc<Relay>>,
     caller: Caller,
     query: Query,
+    cut: Option<Extension<Cut>>,
     body: Bytes,
 ) -> Result<Answer, Answer> {
     let QueryArgs(query) = query.map_err(Refusal::from)?;
+    if let Some(Extension(cut)) = cut {
+        // Our own bridge tells the caller itself. A plain one ignores the refusal.
+        if let (None, Some(call_id)) = (query.connection(), call_id_in(&body)) {
+            let error = CallError::new(Failure::TooLarge, relay.result_too_large());
+            let message = Uplink::ToolResult(CallResult { call_id, outcome: Err(error) });
+            let visit = Visit::new(&caller, None, Purpose::Post);
+            relay.visit(visit, message.encode().into(), Some(message)).await;
+        }
+        return Err(Refusal::from(ApiError::from(cut)).into());
+    }
     let message = parse(&body)?;
     let connection = match &message {
         Uplink::Hello => return Ok(relay.welcome(&caller)),
@@ -145,6 +159,14 @@ fn parse(body: &[u8]) -> Result<Uplink, Refusal> {
         let text = if text.starts_with("Invalid type") { "Invalid type" } else { &text };
         ApiError::bad_request(autopilot_core::text::shorten(text, 300)).into()
     })
+}
+
+/// The call that a result answers, read from the start of its message.
+fn call_id_in(start: &[u8]) -> Option<CallId> {
+    const KEY: &[u8] = br#""callId""#;
+    let after_key = &start[memchr::memmem::find(start, KEY)? + KEY.len()..];
+    let value = after_key.trim_ascii_start().strip_prefix(b":")?;
+    serde_json::Deserializer::from_slice(value).into_iter().next()?.ok()
 }
 
 fn done(message: Option<String>) -> Answer {

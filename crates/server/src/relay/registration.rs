@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use autopilot_bridge::wire::{self, Close, CloseCode, Connection, Registration};
-use autopilot_core::text::{check_name, check_size, excerpt, printable, shorten};
+use autopilot_bridge::wire::{Close, CloseCode, Connection, Registration};
+use autopilot_core::text::{printable, shorten};
 use autopilot_core::{Invalid, StoreError, StoreResult, time};
 use autopilot_store_local::sql;
 use autopilot_store_local::sql::{Row, Statement};
@@ -18,6 +18,8 @@ use super::{Relay, names};
 use crate::ApiError;
 
 const MAX_TOOLS: usize = 5000;
+const MAX_SERVERS: usize = 1000;
+const MAX_GRANTS: usize = 10_000;
 const MAX_LABEL_CHARS: usize = 100;
 
 /// How many of a tool's candidate names are tried in one write.
@@ -175,34 +177,22 @@ fn label(text: &str) -> String {
     shorten(&printable(text).replace(['\n', '\t'], " "), MAX_LABEL_CHARS).into_owned()
 }
 
-fn check_tool(tool: &wire::Tool) -> Result<(), Invalid> {
-    check_name("a tool's `serverId`", &tool.server_id)?;
-    check_name("a tool's `name`", &tool.name)?;
-    check_size("a tool's `serverName`", &tool.server_name, autopilot_core::text::MAX_NAME_BYTES)?;
-    if [&tool.definition, &tool.input_schema]
-        .into_iter()
-        .flatten()
-        .any(|json| !json.get().starts_with('{'))
-    {
-        return Err(Invalid(format!(
-            "the schema of `{}` must be a JSON object",
-            excerpt(&tool.name)
-        )));
-    }
-    Ok(())
-}
-
 fn take_offer(registration: &mut Registration) -> Result<Offer, Invalid> {
-    let count = registration.tools.len();
-    if count > MAX_TOOLS {
-        return Err(Invalid(format!(
-            "a laptop may offer {MAX_TOOLS} tools, and this one has {count}"
-        )));
+    for (what, count, limit) in [
+        ("tools", registration.tools.len(), MAX_TOOLS),
+        ("servers", registration.servers.len(), MAX_SERVERS),
+        ("grants", registration.grants.len(), MAX_GRANTS),
+    ] {
+        if count > limit {
+            return Err(Invalid(format!(
+                "a laptop may offer {limit} {what}, and this one has {count}"
+            )));
+        }
     }
     let mut servers = std::mem::take(&mut registration.servers);
     let (mut tools, mut seen) = (Vec::new(), HashSet::new());
     for tool in std::mem::take(&mut registration.tools) {
-        match (check_tool(&tool), servers.iter_mut().find(|server| server.id == tool.server_id)) {
+        match (tool.check(), servers.iter_mut().find(|server| server.id == tool.server_id)) {
             (Ok(()), _) if seen.insert((tool.server_id.clone(), tool.name.clone())) => {
                 tools.push(Arc::new(tool))
             }

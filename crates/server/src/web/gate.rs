@@ -96,7 +96,7 @@ impl Gate {
         let caller = if access.needs_caller() { Some(self.identify(parts).await?) } else { None };
         // Only now, so that a stranger can't make the tower hold a large body.
         let patience = self.tower.settings().client_timeout();
-        let body = body::read(body, self.route.body_limit, patience).await?;
+        let body = body::read(body, &self.route, patience, &mut parts.extensions).await?;
         if let Some(caller) = caller {
             if !parts.method.is_safe() && !caller.passes_csrf(|| offered_csrf(parts, &body)) {
                 let message = "the request lacks this session's CSRF token: reload the page";

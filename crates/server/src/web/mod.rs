@@ -10,6 +10,7 @@ mod route;
 mod site;
 pub(crate) mod tls;
 
+pub(crate) use body::Cut;
 pub use extract::{JsonBody, PathArgs, QueryArgs};
 pub(crate) use gate::{Peer, router};
 pub use route::{Access, Route, Routes};

@@ -59,6 +59,7 @@ pub(super) struct Declaration {
     pub(super) path: &'static str,
     pub(super) access: Access,
     pub(super) body_limit: usize,
+    pub(super) takes_cut_body: bool,
     pub(super) errors: fn(ApiError) -> Response,
     /// Whether a browser that isn't signed in is sent to the sign-in page.
     pub(super) page: bool,
@@ -95,6 +96,7 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
             path,
             access,
             body_limit: BODY_LIMIT,
+            takes_cut_body: false,
             errors: ApiError::json,
             page: false,
             summary: "",
@@ -109,6 +111,12 @@ impl<S: Clone + Send + Sync + 'static> Route<S> {
     /// Sets the largest request body, in bytes.
     pub fn body_limit(mut self, bytes: usize) -> Self {
         self.declaration.body_limit = bytes;
+        self
+    }
+
+    /// Leaves a body over the limit for the handler to refuse. It gets the start, marked [`Cut`](super::Cut).
+    pub(crate) fn takes_cut_body(mut self) -> Self {
+        self.declaration.takes_cut_body = true;
         self
     }
 

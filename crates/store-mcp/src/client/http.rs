@@ -7,14 +7,14 @@ use autopilot_core::{Invalid, StoreError};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use reqwest::Response;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use reqwest::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use sse_stream::SseStream;
 use url::Url;
 
 use super::MAX_REPLY_BYTES;
+use super::events::Events;
 use super::session::Failure;
 use crate::network::PROXY_LOGIN;
 use crate::protocol::STATELESS;
@@ -57,12 +57,7 @@ impl HttpLink {
         Ok(Self { client: http_client(url)?, url: url.clone(), headers })
     }
 
-    /// Sends a message, and gives the response unless it is a refusal.
-    pub(super) async fn post(
-        &self,
-        route: Route<'_>,
-        message: String,
-    ) -> Result<Response, Failure> {
+    fn prepare(&self, method: Method, route: Route<'_>) -> RequestBuilder {
         let stateless = route.revision == Some(STATELESS);
         let headers = [
             (REVISION, route.revision),
@@ -71,13 +66,29 @@ impl HttpLink {
             (NAME, route.tool.filter(|_| stateless)),
         ];
         let mut request =
-            self.client.post(self.url.clone()).headers(self.headers.clone()).body(message);
+            self.client.request(method, self.url.clone()).headers(self.headers.clone());
         for (name, value) in headers {
             if let Some(value) = value {
                 request = request.header(name, value);
             }
         }
-        let response = request
+        request
+    }
+
+    /// Says that the session is over. A server is free to refuse that.
+    pub(super) async fn end_session(&self, route: Route<'_>) {
+        drop(self.prepare(Method::DELETE, route).send().await);
+    }
+
+    /// Sends a message, and gives the response unless it is a refusal.
+    pub(super) async fn post(
+        &self,
+        route: Route<'_>,
+        message: String,
+    ) -> Result<Response, Failure> {
+        let response = self
+            .prepare(Method::POST, route)
+            .body(message)
             .send()
             .await
             .map_err(|error| StoreError::Unreachable(describe_error(&error)))?;
@@ -125,20 +136,16 @@ impl HttpLink {
         id: u64,
         response: Response,
     ) -> Result<Message, Failure> {
-        let mut events = pin!(SseStream::from_bytes_stream(chunks(response)));
-        while let Some(event) = events.next().await {
-            let event = event.map_err(|error| {
-                StoreError::Unreachable(format!("the reply broke off: {error}"))
-            })?;
-            let Some(message) = event.data.and_then(|data| Message::parse(data.as_bytes()).ok())
-            else {
-                continue;
-            };
-            if message.answers(id) {
-                return Ok(message);
-            }
-            if let Some(reply) = message::reply_as_client(&message) {
-                self.post(route, reply).await?;
+        let (mut chunks, mut events) = (pin!(chunks(response)), Events::default());
+        while let Some(chunk) = chunks.try_next().await? {
+            for data in events.read(&chunk) {
+                let Ok(message) = Message::parse(&data) else { continue };
+                if message.answers(id) {
+                    return Ok(message);
+                }
+                if let Some(reply) = message::reply_as_client(&message) {
+                    self.post(route, reply).await?;
+                }
             }
         }
         Err(StoreError::Unreachable("the connection closed before the reply".into()).into())

@@ -3,6 +3,7 @@
 //! A server that is known to be ours gets each call in one request, with no handshake. Any other is
 //! greeted first, and is sent only the tools and arguments that it lists.
 
+mod events;
 mod http;
 mod login;
 mod memory;
@@ -36,6 +37,9 @@ const MAX_REPLY_BYTES: usize = 256 * 1024 * 1024;
 
 /// After a server has been silent, further calls fail at once for this long, so that a command waits only once.
 const REST_AFTER_SILENCE: Duration = Duration::from_secs(1);
+
+/// How long a server gets to end its session, or to save its work and exit.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 fn silence(timeout: Duration) -> String {
     format!("no answer within {} s", timeout.as_secs_f32())
@@ -162,6 +166,14 @@ impl TowerStore {
         let _: serde::de::IgnoredAny =
             self.call("project_lookup", &serde_json::json!({ "path": "/" })).await?;
         Ok(self.identity())
+    }
+
+    /// Ends the session with a server that keeps one. A later call starts another.
+    pub async fn close(&self) {
+        let open = self.session.try_lock().ok().and_then(|mut session| session.take());
+        if let Some(session) = open.and_then(Arc::into_inner) {
+            tokio::time::timeout(FAREWELL, session.close()).await.unwrap_or_default();
+        }
     }
 
     /// Gives up on a silent tower after `limit`, if that is sooner than before.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use autopilot_core::{ExecutionId, StoreError, StoreResult};
+use autopilot_core::{ExecutionId, StoreError, StoreResult, revision};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -79,12 +79,7 @@ impl Link {
                 Wire::Stdio(Box::new(Program::start(&mut command.lock())?.into()))
             }
         });
-        let hello = json!({
-            "protocolVersion": NEWEST_HANDSHAKE,
-            "capabilities": {},
-            "clientInfo": { "name": SERVER_NAME, "version": env!("CARGO_PKG_VERSION") },
-        });
-        match session.exchange("initialize", None, &hello).await {
+        match session.initialize().await {
             Ok((result, id)) => {
                 let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
                 if result["capabilities"]["experimental"].get(SERVER_NAME).is_some() {
@@ -179,6 +174,36 @@ impl Session {
         match response {
             Message { error: Some(error), .. } => Err(Failure::Rpc(error)),
             Message { result, .. } => Ok((result.unwrap_or_default(), session)),
+        }
+    }
+
+    /// Offers the newest revision, and then an older one if the server refuses it and names that.
+    async fn initialize(&self) -> Result<(Box<RawValue>, Option<String>), Failure> {
+        let mut offer = NEWEST_HANDSHAKE;
+        loop {
+            let hello = json!({
+                "protocolVersion": offer,
+                "capabilities": {},
+                "clientInfo": { "name": SERVER_NAME, "version": env!("CARGO_PKG_VERSION") },
+            });
+            let outcome = self.exchange("initialize", None, &hello).await;
+            let Err(Failure::Rpc(RpcError { data: Some(data), .. })) = &outcome else {
+                return outcome;
+            };
+            match revision::next_offer(offer, &serde_json::from_str(data.get()).unwrap_or_default())
+            {
+                Some(older) => offer = older,
+                None => return outcome,
+            }
+        }
+    }
+
+    /// Lets the server drop the session, or lets its program end by itself.
+    pub(super) async fn close(self) {
+        match self.wire {
+            Wire::Http(_) if self.id.is_none() => {}
+            Wire::Http(ref link) => link.end_session(self.route("", None)).await,
+            Wire::Stdio(program) => program.into_inner().close().await,
         }
     }
 

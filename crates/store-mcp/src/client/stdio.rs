@@ -92,6 +92,12 @@ impl Program {
         }
     }
 
+    /// Closes its stdin, and waits for it to end. Dropping the future kills it.
+    pub(super) async fn close(mut self) {
+        drop(self.stdin);
+        drop(self.child.wait().await);
+    }
+
     async fn ended(&mut self) -> StoreError {
         let mut text = String::from("the server stopped before it answered");
         if let Ok(Ok(status)) = tokio::time::timeout(LAST_WORDS, self.child.wait()).await {

@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use autopilot_core::{
-    Checkpoint, CheckpointQuery, CostOrigin, CostQuery, CostReport, Entry, EntryKind, Execution,
-    ExecutionId, ExecutionStatus, GroupBy, Lane, LogQuery, NewProject, Page, PageQuery, Project,
-    ProjectId, ProjectKey, ProjectStatus, Receipt, Record, Stamp, Store, StoreError, StoreResult,
-    time,
+    Checkpoint, CheckpointQuery, CostOrigin, CostQuery, CostReport, Cursor, Entry, EntryKind,
+    Execution, ExecutionId, ExecutionStatus, GroupBy, Lane, LogQuery, NewProject, Page, PageQuery,
+    Project, ProjectId, ProjectKey, ProjectStatus, Receipt, Record, RecordId, Stamp, Store,
+    StoreError, StoreResult, time,
 };
+use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,10 +15,10 @@ use serde_json::value::RawValue;
 
 use super::TowerStore;
 use crate::contract::{
-    ActivityList, ActivityLog, CheckpointList, CheckpointLoad, CheckpointSave, Checkpoints,
-    CostRecordArguments, CostReportArguments, Entries, ExecutionFinish, Flight, Found, InProject,
-    Loaded, MAX_BATCH_RECORDS, Nothing, Outcome, Outcomes, ProgressUpdate, ProjectLookup, Projects,
-    RecordsWrite, Registered, Standing, StatusArguments,
+    ActivityList, ActivityLog, CheckpointList, CheckpointLoad, CheckpointSave, CostRecordArguments,
+    CostReportArguments, ExecutionFinish, Flight, Found, InProject, Loaded, MAX_BATCH_RECORDS,
+    Nothing, Outcome, Outcomes, ProgressUpdate, ProjectLookup, Projects, RecordsWrite, Registered,
+    Standing, StatusArguments,
 };
 use crate::protocol::message::raw;
 use crate::tools::ToolError;
@@ -40,6 +41,61 @@ struct Stored {
     checkpoint_id: Option<Value>,
     #[serde(default)]
     duplicate: bool,
+}
+
+#[derive(Deserialize)]
+struct Checkpoints {
+    checkpoints: Vec<Listed>,
+    next_cursor: Option<Cursor>,
+}
+
+/// A checkpoint in a list. Other servers may give it as `checkpoint_load` does.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Listed {
+    Whole(Checkpoint),
+    Brief(Loaded),
+}
+
+impl TryFrom<Listed> for Checkpoint {
+    type Error = StoreError;
+
+    fn try_from(listed: Listed) -> StoreResult<Self> {
+        match listed {
+            Listed::Whole(checkpoint) => Ok(checkpoint),
+            Listed::Brief(loaded) => Option::from(loaded).ok_or_else(|| {
+                StoreError::Protocol("`checkpoint_list` gave a checkpoint with no `state`".into())
+            }),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Entries {
+    entries: Vec<Logged>,
+    next_cursor: Option<Cursor>,
+}
+
+/// An entry of the log. Other servers may give its time alone, with no stamp.
+#[derive(Deserialize)]
+struct Logged {
+    at: Timestamp,
+    #[serde(flatten)]
+    stamp: Option<Stamp>,
+    #[serde(flatten)]
+    kind: EntryKind,
+    message: String,
+}
+
+impl From<Logged> for Entry {
+    fn from(Logged { at, stamp, kind, message }: Logged) -> Self {
+        let stamp = stamp.unwrap_or_else(|| Stamp {
+            id: RecordId::derive(format!("{at} {} {message}", raw(&kind)).as_bytes()),
+            created_at: at,
+            ..Stamp::now(None)
+        });
+        Self { stamp, kind, message }
+    }
 }
 
 impl TowerStore {
@@ -358,9 +414,10 @@ impl Store for TowerStore {
         };
         let found: Option<Checkpoints> =
             self.read_in(project, "checkpoint_list", &arguments).await?;
-        Ok(page(
-            found.map(|found| Page { items: found.checkpoints, next_cursor: found.next_cursor }),
-        ))
+        let Some(Checkpoints { checkpoints, next_cursor }) = found else { return Ok(page(None)) };
+        let items =
+            checkpoints.into_iter().map(Checkpoint::try_from).collect::<StoreResult<_>>()?;
+        Ok(Page { items, next_cursor })
     }
 
     async fn log(&self, project: ProjectId, query: &LogQuery) -> StoreResult<Page<Entry>> {
@@ -373,7 +430,7 @@ impl Store for TowerStore {
         };
         let found: Option<Entries> = self.read_in(project, "activity_list", &arguments).await?;
         Ok(page(found.map(|found| Page {
-            items: found.entries.into_iter().rev().map(|logged| logged.entry).collect(),
+            items: found.entries.into_iter().rev().map(Entry::from).collect(),
             next_cursor: found.next_cursor,
         })))
     }

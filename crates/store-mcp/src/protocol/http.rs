@@ -6,6 +6,8 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -36,8 +38,8 @@ pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 /// Clients and proxies give up on a response that is silent for a minute.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// How much progress may wait for a slow reader. More is dropped, since later progress replaces it.
-const PROGRESS_BACKLOG: usize = 1024;
+/// How many bytes of progress may wait for a slow reader. More is dropped, since later progress replaces it.
+const PROGRESS_BACKLOG: usize = 1024 * 1024;
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -252,6 +254,26 @@ async fn respond(
     response
 }
 
+/// The way from a running call to its reply.
+fn progress_queue() -> (Outlet, impl Stream<Item = String> + Unpin) {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let backlog = Arc::new(AtomicUsize::new(0));
+    let added = Arc::clone(&backlog);
+    let outlet: Outlet = Arc::new(move |notice| {
+        if added.load(Relaxed) < PROGRESS_BACKLOG {
+            added.fetch_add(notice.len(), Relaxed);
+            drop(sender.send(notice));
+        }
+    });
+    let notices = stream::poll_fn(move |context| receiver.poll_recv(context));
+    (
+        outlet,
+        notices.inspect(move |notice| {
+            backlog.fetch_sub(notice.len(), Relaxed);
+        }),
+    )
+}
+
 /// Answers in plain JSON, unless the call reports progress or takes long: then it turns to events.
 async fn call(
     server: Arc<dyn ToolServer>,
@@ -259,9 +281,7 @@ async fn call(
     request: Request,
 ) -> Response<Body> {
     let (outlet, mut progress) = if request.params.meta.contains_key("progressToken") {
-        let (sender, mut receiver) = mpsc::channel(PROGRESS_BACKLOG);
-        let outlet: Outlet = Arc::new(move |notice| drop(sender.try_send(notice)));
-        let notices = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let (outlet, notices) = progress_queue();
         (Some(outlet), notices.left_stream().peekable())
     } else {
         (None, stream::empty().right_stream().peekable())

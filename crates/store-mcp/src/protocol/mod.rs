@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use autopilot_core::revision::HANDSHAKES;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -24,11 +25,11 @@ pub use peer::{Peer, Progress};
 pub const STATELESS: &str = "2026-07-28";
 
 /// The newest revision that starts with `initialize`.
-pub const NEWEST_HANDSHAKE: &str = "2025-11-25";
+pub const NEWEST_HANDSHAKE: &str = HANDSHAKES[0];
 
 /// Every revision that is spoken, newest first.
 pub const REVISIONS: [&str; 5] =
-    [STATELESS, NEWEST_HANDSHAKE, "2025-06-18", "2025-03-26", "2024-11-05"];
+    [STATELESS, HANDSHAKES[0], HANDSHAKES[1], HANDSHAKES[2], HANDSHAKES[3]];
 
 /// The largest message that `autopilot mcp` and the tower's `/mcp` read.
 pub const MAX_MESSAGE_BYTES: usize = 8 * 1024 * 1024;

@@ -161,6 +161,10 @@ impl Link {
             if let (true, Some(connection)) = (new, connection) {
                 state.resume(connection, &registration.held, sole_tower);
             }
+            // A plain laptop registers once in a run, and can't say which calls it still holds.
+            for call in state.calls.values_mut().filter(|call| connection.is_none() && call.sent) {
+                call.orphaned.get_or_insert_with(Instant::now);
+            }
             if new {
                 (state.sent, state.echoes) = (0, Vec::new());
                 (state.transport, state.since) = (transport, Timestamp::now());
@@ -265,7 +269,14 @@ impl Link {
                 return Ending::TooMuch;
             }
             state.held_bytes += frame.len();
-            let waiting = Waiting { frame, sent: false, active: Instant::now(), progress, reply };
+            let waiting = Waiting {
+                frame,
+                sent: false,
+                active: Instant::now(),
+                orphaned: None,
+                progress,
+                reply,
+            };
             state.calls.insert(id.clone(), waiting);
             state.queue.push_back(id.clone());
         }
@@ -281,11 +292,11 @@ impl Link {
         let mut state = self.state.lock();
         let silent = now > state.seen + settings.silence(state.connection.is_none());
         let closed = silent && state.close(reconnect("the laptop was silent for too long"));
-        let gone =
-            state.closed.as_ref().is_some_and(|(at, _)| now > *at + settings.reconnect_grace());
+        let is_past = |since: Instant| now > since + settings.reconnect_grace();
+        let gone = state.closed.as_ref().is_some_and(|(at, _)| is_past(*at));
         state.end_calls(|_, call| match now > call.active + settings.call_timeout() {
             true => Some(Ending::Timeout { sent: call.sent }),
-            false => gone.then_some(Ending::Lost),
+            false => (gone || call.orphaned.is_some_and(is_past)).then_some(Ending::Lost),
         });
         if closed || !state.cancels.is_empty() {
             self.wake.notify_waiters();

@@ -14,6 +14,8 @@ pub(super) struct Waiting {
     pub(super) frame: Bytes,
     pub(super) sent: bool,
     pub(super) active: Instant,
+    /// When the plain laptop that took it registered again, and so has most likely lost it.
+    pub(super) orphaned: Option<Instant>,
     pub(super) progress: Option<ProgressSink>,
     pub(super) reply: oneshot::Sender<Ending>,
 }
