@@ -184,3 +184,17 @@ fn the_project_is_the_one_that_the_event_names() {
         &["02-plan"],
     );
 }
+
+#[test]
+fn an_agent_that_steps_into_a_submodule_keeps_its_projects_state() {
+    let sandbox = &Sandbox::new();
+    sandbox.git_init();
+    sandbox.run(&["checkpoint", "save", "--phase", "02-plan", "--task", "02.1"]).ok();
+    sandbox.write("vendor/lib/file", "");
+    sandbox.git(&["init", "-q", "vendor/lib"]);
+    let agent = &sandbox.with_env("CLAUDE_PROJECT_DIR", sandbox.project.display());
+    let inside = json!({ "cwd": sandbox.path("vendor/lib") });
+    send_with(agent, "PreCompact", inside.clone());
+    assert_says(context(&send_with(agent, "SessionStart", inside)), &["02-plan"]);
+    assert!(!sandbox.path("vendor/lib/.autopilot").exists());
+}

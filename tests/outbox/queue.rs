@@ -40,6 +40,24 @@ fn an_agent_is_told_that_its_failed_checkpoint_is_kept() {
 }
 
 #[test]
+fn an_agent_is_told_what_is_queued_even_if_its_server_has_never_reached_the_tower() {
+    let mut tower = Tower::start(&Sandbox::new());
+    let dev = tower.client(&Sandbox::new(), &tower.user("dev", "member"));
+    let mut idle = Client::stdio(Sdk::TypeScript1, &dev, &["mcp", "--queue"]);
+    let mut busy = Client::stdio(Sdk::TypeScript1, &dev, &["mcp", "--queue"]);
+    assert_eq!(busy.ok("activity_log", json!({ "message": "Stored" })).get("queued"), None);
+    let project = busy.ok("project_lookup", json!({}))["project_id"].take();
+    tower.kill();
+
+    let save = json!({ "project_id": project, "state": { "task": "03.2" } });
+    assert_eq!(idle.ok("checkpoint_save", save)["queued"], true);
+    assert_eq!(idle.ok("activity_log", json!({ "message": "Queued" }))["queued"], true);
+    assert_eq!(each(&dev.json(&["sync", "--list"])["entries"], "user"), ["dev", "dev"]);
+    let foreign = json!({ "project_id": "0195f3a0-0000-7000-8000-000000000000", "state": {} });
+    assert!(idle.call("checkpoint_save", foreign).to_string().contains("nothing was kept"));
+}
+
+#[test]
 fn queue_succeeds_with_one_line_and_a_late_replay_hides_no_newer_work() {
     let (mut tower, dev) = team();
     tower.kill();

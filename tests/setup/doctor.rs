@@ -47,6 +47,14 @@ fn it_finds_broken_settings_and_state_files() {
 }
 
 #[test]
+fn it_finds_preferences_that_would_abort_every_run() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["init", "--yes"]).ok();
+    sandbox.write(".agents/preferences.yaml", "orchestration: { mcp_policy: requierd }");
+    assert_eq!(troubles(&sandbox), (7, vec!["failed runs".into()]));
+}
+
+#[test]
 fn it_tells_the_tower_the_token_and_the_database_apart() {
     let (sandbox, mut postgres) = (Sandbox::new(), Postgres::start());
     let mut tower = Tower::start_with(&sandbox, &["--database", &postgres.url]);

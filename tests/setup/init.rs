@@ -31,11 +31,13 @@ fn each_installed_agent_gets_the_entry_and_a_second_run_changes_nothing() {
     let entry = json!({ "command": "autopilot", "args": ["mcp"] });
     assert_eq!(parsed(&sandbox, ".mcp.json")["mcpServers"]["autopilot"], entry);
     assert_eq!(parsed(&sandbox, ".gemini/settings.json")["mcpServers"]["autopilot"], entry);
-    assert_eq!(parsed(&sandbox, ".vscode/mcp.json")["servers"]["autopilot"], entry);
     assert_eq!(
-        sandbox.read(".codex/config.toml"),
-        "[mcp_servers.autopilot]\ncommand = \"autopilot\"\nargs = [\"mcp\"]\n"
+        parsed(&sandbox, ".vscode/mcp.json")["servers"]["autopilot"],
+        json!({ "type": "stdio", "command": "autopilot", "args": ["mcp"] })
     );
+    assert!(sandbox.read(".codex/config.toml").starts_with(
+        "[mcp_servers.autopilot]\ncommand = \"autopilot\"\nargs = [\"mcp\"]\nenv_vars = [\"AUTOPILOT_URL\", \"AUTOPILOT_TOKEN\""
+    ));
     assert!(!sandbox.path(".cursor").exists());
     assert_eq!(
         parsed(&sandbox, ".claude/settings.json")["hooks"]["PreCompact"][0]["hooks"][0]["command"],
@@ -112,6 +114,27 @@ fn a_configured_tower_is_never_switched_off() {
             );
         }
     }
+}
+
+#[test]
+fn another_agents_own_tower_is_neither_shadowed_nor_removed() {
+    let sandbox = Sandbox::new();
+    let url = "http://127.0.0.1:4/mcp";
+    sandbox.write("~/.codex/config.toml", format!("[mcp_servers.autopilot]\nurl = \"{url}\"\n"));
+    sandbox.write(
+        "~/.cursor/mcp.json",
+        json!({ "mcpServers": { "autopilot": { "url": url } } }).to_string(),
+    );
+    let gemini = json!({ "mcpServers": { "control-tower": { "httpUrl": url } } });
+    sandbox.write(".gemini/settings.json", gemini.to_string());
+    sandbox.run(&["init", "--yes"]).ok();
+    assert!(!sandbox.path(".codex").exists() && !sandbox.path(".cursor").exists());
+    assert_eq!(parsed(&sandbox, ".gemini/settings.json"), gemini);
+
+    let own = "[mcp_servers.autopilot]\ncommand = \"autopilot\"\nargs = [\"mcp\", \"--tower\", \"http://127.0.0.1:4\"]\n";
+    sandbox.write(".codex/config.toml", own);
+    sandbox.run(&["init", "--undo", "--yes"]).ok();
+    assert_eq!(sandbox.read(".codex/config.toml"), own);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! A flight's budget.
 
+use serde_json::json;
+
 use super::{HANGS, routes_that, takeoff_args, wait_until_trees_are_gone, write_route};
 use crate::support::tower::Tower;
 use crate::support::{Sandbox, Terminal};
+use crate::usage::logs::{append, in_both_modes, machine, reply, with};
 
 /// Three routes in a row, each of which prints Claude Code's result for a million input tokens: $1.
 fn three_dollar_plan(sandbox: &Sandbox) {
@@ -70,4 +73,54 @@ fn an_alert_asks_on_a_terminal_and_only_warns_elsewhere() {
     let sandbox = Sandbox::new();
     three_dollar_plan(&sandbox);
     sandbox.run(&flags).fails(0, "alert level is $1.00");
+}
+
+#[test]
+fn a_limit_outlasts_a_takeoff_with_no_agent_and_a_checkpoint_that_lacks_it() {
+    in_both_modes(|sandbox| {
+        three_dollar_plan(sandbox);
+        sandbox.run(&["takeoff", "--max-cost", "1.5"]).fails(0, "These limits hold");
+        sandbox.run(&takeoff_args(&[])).fails(6, "stop level is $1.50");
+        sandbox.run(&["checkpoint", "save", "--phase", "1", "--task", "1.3"]).ok();
+        sandbox.run(&takeoff_args(&[])).fails(6, "stop level is $1.50");
+        assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
+    });
+}
+
+#[test]
+fn hooks_show_a_takeoff_the_usage_and_leave_the_stopping_to_it() {
+    let sandbox = &machine();
+    write_route(sandbox, 1, 1, "");
+    let later = (jiff::Timestamp::now() + jiff::SignedDuration::from_mins(5)).to_string();
+    let five_dollars = with(reply(sandbox, "m1", 0, 500_000), "timestamp", later);
+    let transcript = append(sandbox, "s1", &[five_dollars]);
+    let event = json!({ "hook_event_name": "PostToolUse", "tool_name": "Bash", "transcript_path": transcript });
+    sandbox.write("event.json", event.to_string());
+
+    sandbox.write("every.sh", r#""$0" hook < event.json; sleep 30"#);
+    sandbox.run(&takeoff_args(&["--max-cost", "4"])).fails(6, "used $5.00");
+    assert!(routes_that(sandbox, "end").is_empty());
+
+    sandbox.write(".autopilot/config.yaml", "budget: { max_cost: 1 }");
+    sandbox.write("every.sh", r#""$0" hook < event.json > answer"#);
+    sandbox.run(&takeoff_args(&["--max-cost", "20"])).ok();
+    assert_eq!(sandbox.read("answer"), "");
+}
+
+#[test]
+fn without_a_ledger_the_agent_goes_on_and_the_budget_holds() {
+    let sandbox = Sandbox::new();
+    three_dollar_plan(&sandbox);
+    sandbox.write("~/autopilot", "a file in the way");
+    sandbox.write("1.1.sh", "sleep 1");
+    let stopped = sandbox.run(&takeoff_args(&["--max-cost", "1.5"])).fails(6, "used $2.00");
+    assert_eq!(routes_that(&sandbox, "end"), ["1.1", "1.2"], "{stopped}");
+}
+
+#[test]
+fn an_alert_asks_nothing_once_every_route_is_flown() {
+    let sandbox = Sandbox::new();
+    three_dollar_plan(&sandbox);
+    let (exit, screen) = Terminal::start(&sandbox, &takeoff_args(&["--alert-cost", "3"])).finish();
+    assert_eq!(exit, 0, "{screen}");
 }

@@ -160,3 +160,48 @@ fn with_no_plan_the_agent_runs_once_on_the_same_back_end() {
             .contains("can't run `no-such-agent`")
     );
 }
+
+#[test]
+fn with_no_plan_the_given_phase_and_task_are_saved() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(&[
+            "checkpoint",
+            "save",
+            "--phase",
+            "02",
+            "--task",
+            "02.9",
+            "--decision",
+            "Use cursors",
+        ])
+        .ok();
+    sandbox.run(&takeoff_args(&["--phase", "03-api", "--task", "03.2"])).ok();
+    let state = sandbox.json(&["cockpit"])["state"].take();
+    assert_eq!(
+        json!([state["phase"], state["task"], state["decisions"]]),
+        json!(["03-api", "03.2", ["Use cursors"]])
+    );
+}
+
+#[test]
+fn when_the_tower_goes_away_the_flying_route_finishes_and_nothing_is_lost() {
+    let mut tower = Tower::start(&Sandbox::new());
+    let sandbox = &tower.client(&Sandbox::new(), &tower.admin_token);
+    write_route(sandbox, 1, 1, "");
+    write_route(sandbox, 1, 2, "wave: 2");
+    sandbox.write("1.1.sh", "wait_for down");
+    let takeoff = start(sandbox, &[]);
+    wait_for("the agent", || routes_that(sandbox, "start").pop());
+    tower.kill();
+    sandbox.write("down", "");
+    let halted = Outcome::from(takeoff.wait_with_output().unwrap()).fails(3, "unavailable");
+    assert!(
+        halted.stdout.contains("1 completed, 1 pending. This flight has cost at least"),
+        "{halted}"
+    );
+
+    tower.restart();
+    sandbox.run(&takeoff_args(&[])).ok();
+    assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
+}

@@ -215,12 +215,21 @@ pub(crate) struct Flight {
 pub(crate) struct Saved {
     pub(crate) checkpoint_id: RecordId,
     pub(crate) duplicate: bool,
+    /// The tower is down: it waits in the outbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) queued: bool,
 }
 
+/// What became of a record.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Written {
-    pub(crate) id: RecordId,
-    pub(crate) duplicate: bool,
+#[schemars(description = "")]
+#[expect(missing_docs, reason = "a field's doc goes into the schema, which a model pays for")]
+pub struct Written {
+    pub id: RecordId,
+    pub duplicate: bool,
+    /// The tower is down: it waits in the outbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
 }
 
 /// The outcome for one record of a batch.

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use autopilot_core::time;
+use autopilot_core::{CostOrigin, time};
 use autopilot_store_local::ledger::Ledger;
 use autopilot_store_local::transcripts::{self, Headless};
 
@@ -12,7 +12,7 @@ use crate::backend::{self, Backend};
 use crate::context::Context;
 use crate::error::CliResult;
 
-/// Stores what `run` has used so far. Call it now and then while the agent works, and once at its end.
+/// Stores what `run` has used so far. Call it now and then while the agent works.
 ///
 /// The usage comes from the session's transcript, under the ids that a hook or an import gives it.
 /// Without a transcript it comes from the output, and one that turns up later isn't counted again.
@@ -58,4 +58,24 @@ pub(crate) async fn headless(
         ledger.put(&counted_key(&session), &time::now().to_string())?;
     }
     Ok(())
+}
+
+/// Stores the rest. Where the ledger can't take it, as in a sandbox, the project's files get what the output
+/// says as a reported cost, so that the budget still holds.
+pub(crate) async fn headless_at_end(
+    ctx: &Context,
+    backend: &Backend,
+    run: &Mutex<Headless>,
+    tags: &Tags,
+) -> CliResult {
+    let Err(error) = headless(ctx, backend, run, tags).await else { return Ok(()) };
+    let mut records = run.lock().unwrap_or_else(PoisonError::into_inner).unstored();
+    if backend.is_tower() || records.is_empty() {
+        return Err(error);
+    }
+    for record in &mut records {
+        tags.put_on(record);
+        record.origin = CostOrigin::Reported;
+    }
+    Summary::default().send(backend, records).await
 }

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::cursors::Cursors;
-pub(crate) use self::headless::headless;
+pub(crate) use self::headless::{headless, headless_at_end};
 use self::routes::{Destination, Routes};
 use crate::backend::{self, Backend};
 use crate::context::Context;

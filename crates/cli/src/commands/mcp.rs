@@ -4,11 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use autopilot_core::{
-    Lane, NewProject, Prices, ProjectId, ProjectKey, Receipt, Record, Store, StoreError,
-};
+use autopilot_core::{Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store, StoreError};
 use autopilot_detect::Flags;
-use autopilot_store_mcp::tools::{self, Caller, ErrorKind, Folder, ToolError, ToolResult};
+use autopilot_store_mcp::tools::{self, Caller, ErrorKind, Folder, ToolError, ToolResult, Written};
 use autopilot_store_mcp::{Identity, protocol};
 
 use crate::backend::{Backend, local, tower};
@@ -75,16 +73,22 @@ impl Caller for Agent {
         Some(self)
     }
 
-    async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Receipt> {
+    async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Written> {
         match project {
             Some(other)
                 if self.store().project_lookup(&self.key()).await.ok().flatten() != project =>
             {
-                Ok(self.store().write(other, record).await?)
+                match self.store().write(other, record).await {
+                    // The outbox knows a project by its folder, and only the tower can say whose this id is.
+                    Err(error) if error.is_outage() => Err(CliError::from(error)
+                        .hint("nothing was kept: call again without `project_id` to use this folder's project and the outbox")
+                        .into()),
+                    receipt => Ok(receipt?.into()),
+                }
             }
             _ => {
                 let written = self.backend.write(record).await?;
-                Ok(Receipt { id: written.id, duplicate: written.duplicate, path: written.path })
+                Ok(Written { id: written.id, duplicate: written.duplicate, queued: written.queued })
             }
         }
     }

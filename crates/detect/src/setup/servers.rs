@@ -1,6 +1,7 @@
 //! The `autopilot` entry in each agent's list of MCP servers.
 //!
-//! An entry of that name that is there already is never changed: it may be the project's tower.
+//! An entry that is there already may be the user's tower, so it is never changed. Nor is one added over it,
+//! except for Claude Code: only there does `autopilot mcp` find that tower and use it.
 
 use std::path::Path;
 
@@ -17,6 +18,17 @@ use crate::{DetectError, Environment, Workspace};
 const NAME: &str = "autopilot";
 const CODEX_FILE: &str = ".codex/config.toml";
 const CODEX_KEY: &str = "mcp_servers";
+
+/// Codex gives a server only the variables that its entry names. Without these it would use another back end.
+const CODEX_VARIABLES: [&str; 7] = [
+    "AUTOPILOT_URL",
+    "AUTOPILOT_TOKEN",
+    "AUTOPILOT_HOME",
+    "AUTOPILOT_LANE",
+    "AUTOPILOT_LOCAL",
+    "AUTOPILOT_TRUST",
+    "AUTOPILOT_MCP_POLICY",
+];
 
 /// An agent that lists its servers in JSON.
 struct Agent {
@@ -39,26 +51,36 @@ const AGENTS: [Agent; 4] = [
     Agent { name: "VS Code", folder: Some(".vscode"), file: ".vscode/mcp.json", key: "servers" },
 ];
 
+impl Agent {
+    /// Whether the project's or the user's file has a server under one of our names. Claude Code's are detection's job.
+    fn lists_us(&self, env: &Environment, root: &Path) -> bool {
+        let lists = |base: &&Path| {
+            let file = JsonFile::open(base.join(self.file)).map(|file| file.value());
+            file.is_ok_and(|file| ENTRY_NAMES.iter().any(|name| file[self.key][name].is_object()))
+        };
+        self.folder.is_some() && [root, &env.homes.user].iter().any(lists)
+    }
+}
+
+fn codex_lists_us(env: &Environment, root: &Path) -> bool {
+    let lists = |path: &std::path::PathBuf| {
+        let config: DocumentMut = read_text(path).ok()??.parse().ok()?;
+        Some(
+            ENTRY_NAMES
+                .iter()
+                .any(|name| config.get(CODEX_KEY).and_then(|it| it.get(name)).is_some()),
+        )
+    };
+    let files = [root.join(CODEX_FILE), env.codex_dir().join("config.toml")];
+    files.iter().any(|path| lists(path) == Some(true))
+}
+
 /// The agents that have a server under one of our names for this project, and haven't had it switched off.
 pub fn registered_with(env: &Environment, workspace: &Workspace) -> Vec<&'static str> {
-    let lists_us = |agent: &&Agent| {
-        let file = JsonFile::open(workspace.root().join(agent.file))
-            .map(|file| file.value())
-            .unwrap_or_default();
-        agent.folder.is_some() && ENTRY_NAMES.iter().any(|name| file[agent.key][name].is_object())
-    };
-    let in_codex = |path| {
-        let config: DocumentMut = read_text(path).ok()??.parse().ok()?;
-        ENTRY_NAMES.iter().find_map(|name| config.get(CODEX_KEY)?.get(name).map(|_| "Codex"))
-    };
-    let codex_files = [workspace.root().join(CODEX_FILE), env.codex_dir().join("config.toml")];
+    let root = workspace.root();
     let claude = crate::choose::is_registered_with_claude(env, workspace).then_some(AGENTS[0].name);
-    let others = AGENTS.iter().filter(lists_us).map(|agent| agent.name);
-    claude
-        .into_iter()
-        .chain(others)
-        .chain(codex_files.iter().find_map(|path| in_codex(path)))
-        .collect()
+    let others = AGENTS.iter().filter(|agent| agent.lists_us(env, root)).map(|agent| agent.name);
+    claude.into_iter().chain(others).chain(codex_lists_us(env, root).then_some("Codex")).collect()
 }
 
 pub(super) fn add(env: &Environment, root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
@@ -72,17 +94,25 @@ pub(super) fn add(env: &Environment, root: &Path) -> Result<Vec<Option<Change>>,
             file.check_plain()?;
         }
         let servers = file.object(&file.top, agent.key)?;
+        if agent.lists_us(env, root) {
+            continue;
+        }
         if servers.get(NAME).is_none() {
-            servers.append(NAME, json!({ "command": "autopilot", "args": ["mcp"] }));
+            let entry = match agent.key {
+                "servers" => json!({ "type": "stdio", "command": "autopilot", "args": ["mcp"] }),
+                _ => json!({ "command": "autopilot", "args": ["mcp"] }),
+            };
+            servers.append(NAME, entry);
         }
         changes.push(file.change(format!("register `autopilot mcp` with {}", agent.name)));
     }
-    if is_used(".codex") || env.codex_dir().is_dir() {
+    if (is_used(".codex") || env.codex_dir().is_dir()) && !codex_lists_us(env, root) {
         changes.push(edit_codex(root, "register `autopilot mcp` with Codex", |servers| {
             let mut entry = Table::new();
             entry["command"] = toml_edit::value("autopilot");
             entry["args"] = toml_edit::value(toml_edit::Array::from_iter(["mcp"]));
-            !servers.contains_key(NAME) && servers.insert(NAME, Item::Table(entry)).is_none()
+            entry["env_vars"] = toml_edit::value(toml_edit::Array::from_iter(CODEX_VARIABLES));
+            servers.insert(NAME, Item::Table(entry)).is_none()
         })?);
     }
     Ok(changes)
@@ -107,8 +137,12 @@ pub(super) fn remove(root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
         changes.push(file.change(summary));
     }
     changes.push(edit_codex(root, summary, |servers| {
-        let command = servers.get(NAME).and_then(|entry| entry.get("command")?.as_str());
-        command == Some("autopilot") && servers.remove(NAME).is_some()
+        let is_ours = servers.get(NAME).and_then(|entry| {
+            let args = entry.get("args")?.as_array()?.iter().map(toml_edit::Value::as_str);
+            let is_plain = args.eq([Some("mcp")]) && entry.get("env").is_none();
+            Some(is_plain && entry.get("command")?.as_str()? == "autopilot")
+        });
+        is_ours == Some(true) && servers.remove(NAME).is_some()
     })?);
     Ok(changes)
 }

@@ -29,6 +29,12 @@ struct Known {
     projects: Vec<(ProjectKey, ProjectId)>,
 }
 
+impl Known {
+    fn project(&self, key: &ProjectKey) -> Option<ProjectId> {
+        self.projects.iter().find(|(known, _)| known == key).map(|(_, id)| *id)
+    }
+}
+
 pub(super) struct Memory {
     file: Option<PathBuf>,
     known: Mutex<Known>,
@@ -51,6 +57,12 @@ impl Memory {
         }
     }
 
+    /// The file as it is now. An MCP server runs for hours, while other commands learn what it has yet to.
+    fn on_disk(&self) -> Option<Known> {
+        let bytes = std::fs::read(self.file.as_ref()?).ok()?;
+        serde_json::from_slice(&bytes).ok().filter(|known: &Known| known.version == VERSION)
+    }
+
     pub(super) fn is_ours(&self) -> bool {
         self.known.lock().ours
     }
@@ -60,7 +72,11 @@ impl Memory {
     }
 
     pub(super) fn identity(&self) -> Identity {
-        self.known.lock().identity.clone()
+        let identity = self.known.lock().identity.clone();
+        if identity.user.is_some() {
+            return identity;
+        }
+        self.on_disk().map_or(identity, |known| known.identity)
     }
 
     pub(super) fn set_identity(&self, identity: Identity) {
@@ -68,7 +84,12 @@ impl Memory {
     }
 
     pub(super) fn project(&self, key: &ProjectKey) -> Option<ProjectId> {
-        self.known.lock().projects.iter().find(|(known, _)| known == key).map(|(_, id)| *id)
+        let mut known = self.known.lock();
+        known.project(key).or_else(|| {
+            let project = self.on_disk().filter(|it| it.access == known.access)?.project(key)?;
+            known.projects.push((key.clone(), project));
+            Some(project)
+        })
     }
 
     pub(super) fn key_of(&self, project: ProjectId) -> Option<ProjectKey> {

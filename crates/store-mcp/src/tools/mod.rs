@@ -13,15 +13,14 @@ mod writes;
 use std::borrow::Cow;
 
 use async_trait::async_trait;
-use autopilot_core::{
-    Invalid, Lane, NewProject, Prices, ProjectId, ProjectKey, Receipt, Record, Store,
-};
+use autopilot_core::{Invalid, Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store};
 use jiff::tz::TimeZone;
 
 pub use error::{ErrorKind, ToolError, ToolResult};
 pub use registry::{Effect, Tool, Tools};
 
 use crate::Identity;
+pub use crate::contract::Written;
 
 /// Who calls the tools, and what stands in for the arguments that they leave out.
 #[async_trait]
@@ -53,8 +52,8 @@ pub trait Caller: Send + Sync + 'static {
     }
 
     /// Stores a record in `project`, or in the caller's own. Every tool's single writes come through here.
-    async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Receipt> {
-        Ok(self.store().write(self.project_to_write(project).await?, record).await?)
+    async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Written> {
+        Ok(self.store().write(self.project_to_write(project).await?, record).await?.into())
     }
 
     /// `given`, else the project of the caller's folder if that is registered.

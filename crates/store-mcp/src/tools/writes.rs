@@ -67,7 +67,7 @@ pub(super) async fn execution_finish(
 
 impl From<Receipt> for Written {
     fn from(receipt: Receipt) -> Self {
-        Self { id: receipt.id, duplicate: receipt.duplicate }
+        Self { id: receipt.id, duplicate: receipt.duplicate, queued: false }
     }
 }
 
@@ -79,7 +79,7 @@ async fn write(
     record.check()?;
     let stamp = record.stamp_mut();
     stamp.lane = caller.lane(stamp.lane.take());
-    Ok(caller.write(project, record).await?.into())
+    caller.write(project, record).await
 }
 
 /// `state` with the phase and task that were given beside it. Those that it has already stand.
@@ -111,7 +111,7 @@ pub(super) async fn checkpoint_save(
         hold: args.hold == Some(true),
     };
     let written = write(&*caller, args.project_id, Record::Checkpoint(checkpoint)).await?;
-    Ok(Saved { checkpoint_id: written.id, duplicate: written.duplicate })
+    Ok(Saved { checkpoint_id: written.id, duplicate: written.duplicate, queued: written.queued })
 }
 
 pub(super) async fn progress_update(

@@ -79,6 +79,10 @@ impl Checks {
 pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
     let mut checks = Checks::default();
     let detection = config(ctx, &mut checks);
+    #[cfg(feature = "guard")]
+    if let Err(error) = super::run::bases(ctx) {
+        checks.fail("runs", error);
+    }
     if let Some(detection) = &detection
         && let Err(error) =
             backend::block_on(detection, Box::pin(back_end(ctx, detection, &mut checks)))
@@ -139,7 +143,13 @@ async fn back_end(ctx: &Context, detection: &Detection, checks: &mut Checks) -> 
     match backend.waiting().map(|waiting| waiting.sentences()) {
         Ok(waiting) if waiting.is_empty() => checks.ok("outbox", "nothing is waiting"),
         Ok(waiting) => {
-            checks.warn("outbox", waiting.join(" "), "run `autopilot sync` when the tower is up")
+            let fix = match detection.tower {
+                Some(_) => "run `autopilot sync` when the tower is up",
+                None => {
+                    "run `autopilot sync --tower URL`, or `autopilot sync --local` to keep runs in their folders"
+                }
+            };
+            waiting.iter().for_each(|sentence| checks.warn("outbox", sentence, fix));
         }
         Err(error) => checks.fail("outbox", error),
     }

@@ -33,6 +33,9 @@ pub(crate) const EVENTS: &[HookEvent] = &[
     HookEvent { name: "SessionEnd", matcher: None },
 ];
 
+/// Set for an agent that `takeoff` flies.
+pub(crate) const IN_TAKEOFF: &str = "AUTOPILOT_TAKEOFF";
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example (`autopilot init` has Claude Code send these):
   echo '{\"hook_event_name\":\"SessionStart\",\"source\":\"startup\"}' | autopilot hook")]
@@ -55,16 +58,38 @@ pub(crate) fn in_folder(ctx: &Context, folder: Option<&std::path::Path>) -> Cont
         ctx.env.cwd = ctx.env.cwd.join(folder);
         ctx.workspace = Workspace::current(&ctx.env);
     }
+    if let Some(launched) = enclosing_project(&ctx) {
+        ctx.env.cwd = launched.root().to_owned();
+        ctx.workspace = launched;
+    }
     ctx.global.queue = true;
     ctx
 }
 
+/// The project that the session began in, if the agent has since stepped into a submodule or a vendored
+/// clone of it. That has no state of its own, and would know nothing of the project's tower.
+fn enclosing_project(ctx: &Context) -> Option<Workspace> {
+    let here = &ctx.workspace;
+    let folder = std::path::Path::new(ctx.env.var("CLAUDE_PROJECT_DIR")?);
+    if here.root() == folder || here.state_dir().is_dir() {
+        return None;
+    }
+    let launched = Workspace::find(folder, &ctx.env.homes);
+    let encloses = here.root().starts_with(launched.root()) && launched.state_dir().is_dir();
+    // A worktree is the same project, in a lane of its own.
+    (encloses && launched.key().path != here.key().path).then_some(launched)
+}
+
 fn handle(event: &Event<'_>, ctx: &Context) -> CliResult<Answer> {
     let todo_change = event.todo_change();
-    let budget = ctx.budget();
+    // A takeoff keeps the budget itself, from the usage stored here. An agent that a hook stops exits with 0,
+    // so its route would pass for completed.
+    let in_takeoff = ctx.env.is_on(IN_TAKEOFF);
+    let budget = if in_takeoff { Ok(Budget::default()) } else { ctx.budget() };
     // Most events are tool calls, and most of those need nothing.
     if event.kind == Kind::PostToolUse
         && todo_change.is_none()
+        && !in_takeoff
         && !budget.as_ref().is_ok_and(|budget| *budget != Budget::default())
     {
         return Ok(Answer::default());

@@ -63,6 +63,7 @@ pub(super) async fn fly(
         announced: None,
         halt: None,
         spent: Totals::default(),
+        is_spent_current: false,
     };
     loop {
         if signalled.load(Ordering::Relaxed) {
@@ -107,6 +108,8 @@ struct Airspace<'a, 'p> {
     /// Why nothing more will start.
     halt: Option<CliError>,
     spent: Totals,
+    /// Whether the store answered when it was last asked for `spent`.
+    is_spent_current: bool,
 }
 
 impl Airspace<'_, '_> {
@@ -138,6 +141,7 @@ impl Airspace<'_, '_> {
     async fn add_up(&mut self) -> CliResult {
         let Flight { backend, project, execution, .. } = *self.flight;
         let query = CostQuery { by: GroupBy::Lane, ..CostQuery::of_flight(project, &execution) };
+        self.is_spent_current = false;
         let report = backend.store.cost_report(&query).await?.priced(&self.prices);
         for (&id, flying) in &self.pilots {
             let of_lane = || {
@@ -156,7 +160,7 @@ impl Airspace<'_, '_> {
                 },
             );
         }
-        self.spent = report.total;
+        (self.spent, self.is_spent_current) = (report.total, true);
         Ok(())
     }
 
@@ -169,10 +173,10 @@ impl Airspace<'_, '_> {
         match reached.level {
             BudgetLevel::Stop => self.stop_at(&reached),
             BudgetLevel::Alert if self.remembered.has_confirmed(&reached) => return Ok(()),
-            BudgetLevel::Alert => {
+            BudgetLevel::Alert if self.schedule.first_undone().is_some() => {
                 self.ask(Question::MayPass(reached), format!("{message}. Go on?"))
             }
-            BudgetLevel::Warning => self.live.warn(reached),
+            BudgetLevel::Alert | BudgetLevel::Warning => self.live.warn(reached),
         }
         let entry = Entry {
             stamp: Stamp::now(self.flight.ctx.lane()?),
@@ -230,7 +234,9 @@ impl Airspace<'_, '_> {
                 let detail = "it is not autonomous: run takeoff on a terminal, or with --yes";
                 self.live.ended(id, &self.schedule.route(id).0.task(), RouteState::Waiting, detail);
             }
-            (Question::MayPass(alert), Some(true)) => self.remembered.confirm(&alert),
+            (Question::MayPass(alert), Some(true)) => {
+                self.remembered.confirm(self.flight.ctx, &alert)
+            }
             (Question::MayPass(alert), Some(false)) => self.stop_at(&alert),
             (Question::MayPass(alert), None) => self.live.warn(alert),
         }
@@ -280,8 +286,9 @@ impl Airspace<'_, '_> {
         let counts: Vec<_> =
             counts.iter().map(|(state, count)| format!("{count} {state}")).collect();
         text.line(format_args!(
-            "\n{}. This flight has cost {}.",
+            "\n{}. This flight has cost {}{}.",
             counts.join(", "),
+            if self.is_spent_current { "" } else { "at least " },
             self.spent.cost.rounded()
         ));
         for unpriced in &self.spent.unpriced {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use autopilot_core::{
-    Checkpoint, CheckpointQuery, Execution, Lane, Plan, ProjectId, Route, Schedule, leading_number,
+    Checkpoint, CheckpointQuery, Execution, Lane, Plan, ProjectId, Record, Route, Schedule, Stamp,
+    leading_number,
 };
 
 use super::leg::Leg;
@@ -34,8 +35,26 @@ impl Flight<'_> {
         if !self.plan.routes.is_empty() {
             return airspace::fly(self, schedule, last, text).await;
         }
+        self.move_to_given_position(last.as_ref()).await?;
         let plan = Plan::of_one_run();
         airspace::fly(self, &mut Schedule::new(&plan, &BTreeSet::new(), 0)?, last, text).await
+    }
+
+    /// With no plan, only `--phase` and `--task` can say where the work stands.
+    async fn move_to_given_position(&self, last: Option<&Checkpoint>) -> CliResult {
+        let given = [("phase", &self.args.phase), ("task", &self.args.task)];
+        if given.iter().all(|(_, value)| value.is_none()) {
+            return Ok(());
+        }
+        let mut fields = last.map(|last| last.state.fields().clone()).unwrap_or_default();
+        for (key, value) in given {
+            fields.extend(value.clone().map(|value| (key.to_owned(), value.into())));
+        }
+        let checkpoint = Checkpoint {
+            commit: self.ctx.workspace.commit(),
+            ..Checkpoint::new(Stamp::now(self.ctx.lane()?), fields.try_into()?)
+        };
+        self.backend.write(Record::Checkpoint(checkpoint)).await.map(drop)
     }
 
     pub(super) async fn checkpoint_in(&self, lane: Option<Lane>) -> CliResult<Option<Checkpoint>> {

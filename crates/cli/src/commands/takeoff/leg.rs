@@ -79,6 +79,7 @@ impl Leg {
             ("AUTOPILOT_PHASE", Some(self.phase.clone()).filter(|phase| !phase.is_empty())),
             ("AUTOPILOT_PLAN", self.route.map(|route| route.plan.to_string())),
             ("AUTOPILOT_LANE", self.lane.as_ref().map(Lane::to_string)),
+            (crate::commands::hook::IN_TAKEOFF, Some("1".to_owned())),
             ("AUTOPILOT_LOCAL", detection.forced.then(|| "1".to_owned())),
             (
                 "AUTOPILOT_URL",

@@ -1,6 +1,8 @@
 //! The budget of a takeoff: where its limits come from, and what is remembered of it between resumes.
 
 use autopilot_core::{Budget, BudgetReached, Checkpoint, ExecutionId, Money, TokenCount};
+use autopilot_store_local::ledger::Ledger;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
@@ -39,31 +41,77 @@ pub(super) struct Args {
     reset_alerts: bool,
 }
 
-/// What a flight's checkpoints carry from one takeoff to the next.
+/// What is carried from one takeoff of a flight to the next.
+///
+/// Checkpoints take it to other machines. Anybody may save one without it, so the ledger has it too.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Remembered {
     flight: ExecutionId,
     /// The limits that were given as flags.
     limits: Budget,
     /// The alert limit that the user has agreed to pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
     confirmed: Option<String>,
+    /// When the user last changed either, if ever.
+    changed: Option<Timestamp>,
+}
+
+fn ledger_key(flight: ExecutionId) -> String {
+    format!("budget/1/{flight}")
 }
 
 impl Remembered {
+    /// The newer of what `last` and the ledger hold for `flight`.
+    fn recall(ctx: &Context, flight: ExecutionId, last: Option<&Checkpoint>) -> Self {
+        let saved =
+            last.and_then(|last| Self::deserialize(last.state.fields().get(STATE_KEY)?).ok());
+        let noted = || {
+            let ledger = Ledger::open_existing(&ctx.env.homes.data).ok()??;
+            serde_json::from_str(&ledger.get(&ledger_key(flight)).ok()??).ok()
+        };
+        let known = saved.into_iter().chain(noted()).filter(|known| known.flight == flight);
+        let nothing = Self { flight, limits: Budget::default(), confirmed: None, changed: None };
+        known.max_by_key(|known| known.changed).unwrap_or(nothing)
+    }
+
+    /// Notes a change at once, since a takeoff may be killed before its next checkpoint.
+    fn note_change(&mut self, ctx: &Context) {
+        let now = autopilot_core::time::now();
+        self.changed =
+            Some(self.changed.map_or(now, |at| now.max(autopilot_core::time::just_after(at))));
+        let (key, json) = (ledger_key(self.flight), serde_json::json!(self).to_string());
+        if let Err(error) = Ledger::open(&ctx.env.homes.data).and_then(|it| it.put(&key, &json)) {
+            ctx.out.warn(format_args!("give the budget's flags again when you resume: {error}"));
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        self.limits == Budget::default() && self.confirmed.is_none()
+        self.changed.is_none()
     }
 
     pub(super) fn has_confirmed(&self, alert: &BudgetReached) -> bool {
         self.confirmed.as_ref() == Some(&alert.limit)
     }
 
-    pub(super) fn confirm(&mut self, alert: &BudgetReached) {
+    pub(super) fn confirm(&mut self, ctx: &Context, alert: &BudgetReached) {
         self.confirmed = Some(alert.limit.clone());
+        self.note_change(ctx);
     }
 }
 
 impl Args {
+    fn flags(&self) -> Budget {
+        let &Self {
+            warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens, ..
+        } = self;
+        Budget { warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens }
+    }
+
+    /// Whether any flag is given that outlasts this takeoff.
+    pub(super) fn change_the_flight(&self) -> bool {
+        self.reset_alerts || self.flags() != Budget::default()
+    }
+
     /// Each limit is the flag's, else this flight's earlier flag's, else the configured one, else the default.
     pub(super) fn resolve(
         &self,
@@ -71,19 +119,12 @@ impl Args {
         flight: ExecutionId,
         last: Option<&Checkpoint>,
     ) -> CliResult<(Budget, Remembered)> {
-        let earlier =
-            last.and_then(|last| Remembered::deserialize(last.state.fields().get(STATE_KEY)?).ok());
-        let earlier = earlier.filter(|earlier| earlier.flight == flight);
-        let &Self {
-            warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens, ..
-        } = self;
-        let flags =
-            Budget { warn_cost, alert_cost, max_cost, warn_tokens, alert_tokens, max_tokens };
-        let remembered = Remembered {
-            flight,
-            limits: flags.or(earlier.as_ref().map(|earlier| earlier.limits).unwrap_or_default()),
-            confirmed: earlier.and_then(|earlier| earlier.confirmed).filter(|_| !self.reset_alerts),
-        };
+        let mut remembered = Remembered::recall(ctx, flight, last);
+        if self.change_the_flight() {
+            remembered.limits = self.flags().or(remembered.limits);
+            remembered.confirmed.take_if(|_| self.reset_alerts);
+            remembered.note_change(ctx);
+        }
         let budget = remembered
             .limits
             .or(ctx.budget()?)

@@ -106,6 +106,10 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
                 flight.fly(&mut schedule, status.checkpoint, &mut text).await
             }
             None => {
+                if let Some(flight) = execution.filter(|_| args.limits.change_the_flight()) {
+                    args.limits.resolve(ctx, flight.id, status.checkpoint.as_ref())?;
+                    ctx.out.notice("These limits hold for this flight's takeoffs. An agent that you start yourself is held only to `budget:` in .autopilot/config.yaml.");
+                }
                 view::what_is_next(
                     &args,
                     &schedule,

@@ -102,7 +102,7 @@ impl Pilot<'_> {
             lane: self.leg.lane.clone(),
             phase: Some(self.leg.phase.clone()).filter(|phase| !phase.is_empty()),
         };
-        let mut captured = Instant::now();
+        let (mut captured, mut has_warned) = (Instant::now(), false);
         let ended = loop {
             match agent.ended() {
                 Ok(None) if (self.is_recalled)() => break agent.interrupt().map(|()| None),
@@ -110,7 +110,15 @@ impl Pilot<'_> {
                 ended => break ended,
             }
             if captured.elapsed() >= CAPTURE_EVERY {
-                capture::headless(self.ctx, backend, &run, &tags).await?;
+                // Failing to count the work is no reason to throw it away.
+                if let Err(error) = capture::headless(self.ctx, backend, &run, &tags).await
+                    && !std::mem::replace(&mut has_warned, true)
+                {
+                    self.ctx.out.warn(format_args!(
+                        "the budget can't see what {} uses while it flies: {}",
+                        self.leg.task, error.cause
+                    ));
+                }
                 captured = Instant::now();
             }
         };
@@ -122,7 +130,7 @@ impl Pilot<'_> {
         }
         run.lock().unwrap_or_else(PoisonError::into_inner).finish();
         // The agent's work is done either way, and must not be done again.
-        if let Err(error) = capture::headless(self.ctx, backend, &run, &tags).await {
+        if let Err(error) = capture::headless_at_end(self.ctx, backend, &run, &tags).await {
             self.ctx.out.warn(format_args!(
                 "the usage of {} was not stored: {}",
                 self.leg.task, error.cause
