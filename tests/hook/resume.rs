@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{assert_says, context, send, send_with, write_todos};
 use crate::support::Sandbox;
-use crate::usage::logs::{in_both_modes, machine, on_tower};
+use crate::usage::logs::{in_both_modes, jsonl, machine, on_tower, reply};
 
 fn save_plan(sandbox: &Sandbox) {
     sandbox.json(&[
@@ -187,14 +187,20 @@ fn the_project_is_the_one_that_the_event_names() {
 
 #[test]
 fn an_agent_that_steps_into_a_submodule_keeps_its_projects_state() {
-    let sandbox = &Sandbox::new();
+    let sandbox = &machine();
     sandbox.git_init();
     sandbox.run(&["checkpoint", "save", "--phase", "02-plan", "--task", "02.1"]).ok();
     sandbox.write("vendor/lib/file", "");
     sandbox.git(&["init", "-q", "vendor/lib"]);
     let agent = &sandbox.with_env("CLAUDE_PROJECT_DIR", sandbox.project.display());
-    let inside = json!({ "cwd": sandbox.path("vendor/lib") });
+    let filed_under =
+        sandbox.project.to_string_lossy().replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+    let line = reply(&sandbox.in_folder(sandbox.path("vendor/lib")), "m1", 1_000, 300);
+    let transcript =
+        sandbox.write(&format!("~/.claude/projects/{filed_under}/s1.jsonl"), jsonl(&[line]));
+    let inside = json!({ "cwd": sandbox.path("vendor/lib"), "transcript_path": transcript });
     send_with(agent, "PreCompact", inside.clone());
     assert_says(context(&send_with(agent, "SessionStart", inside)), &["02-plan"]);
     assert!(!sandbox.path("vendor/lib/.autopilot").exists());
+    assert_eq!(sandbox.json(&["cost", "report"])["total"]["cost"], 0.005);
 }

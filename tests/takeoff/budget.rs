@@ -124,3 +124,11 @@ fn an_alert_asks_nothing_once_every_route_is_flown() {
     let (exit, screen) = Terminal::start(&sandbox, &takeoff_args(&["--alert-cost", "3"])).finish();
     assert_eq!(exit, 0, "{screen}");
 }
+
+#[test]
+fn an_agent_that_reports_no_usage_is_called_out_once() {
+    let sandbox = Sandbox::new();
+    (1..=2).for_each(|plan| write_route(&sandbox, 1, plan, ""));
+    let flown = sandbox.run(&takeoff_args(&["--max-cost", "1"])).ok();
+    assert_eq!(flown.stderr.matches("reported no usage").count(), 1, "{flown}");
+}

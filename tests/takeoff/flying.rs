@@ -1,5 +1,7 @@
 //! Routes in the air.
 
+use std::io::{BufRead, BufReader};
+
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -204,4 +206,23 @@ fn when_the_tower_goes_away_the_flying_route_finishes_and_nothing_is_lost() {
     tower.restart();
     sandbox.run(&takeoff_args(&[])).ok();
     assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
+}
+
+#[test]
+fn a_route_waits_for_an_agent_that_outlived_its_killed_pilot() {
+    let sandbox = Sandbox::new();
+    write_route(&sandbox, 1, 1, "");
+    sandbox.write("every.sh", "echo $PPID >> pilots; wait_for go");
+    let mut killed = start(&sandbox, &[]);
+    let pilot = wait_for("the agent", || lines(&sandbox, "pilots").pop()?.parse().ok());
+    kill_process(Pid::from_raw(pilot).unwrap(), Signal::KILL).unwrap();
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+
+    let mut next = start(&sandbox, &[]);
+    let mut notices = BufReader::new(next.stderr.take().unwrap()).lines();
+    let first = notices.next().unwrap().unwrap();
+    sandbox.write("go", "");
+    assert!(first.contains("still flying route 1.1"), "{first}");
+    assert!(next.wait().unwrap().success());
+    assert_eq!(lines(&sandbox, "events"), ["start 1.1", "end 1.1", "start 1.1", "end 1.1"]);
 }

@@ -56,6 +56,15 @@ impl Workspace {
         roots
     }
 
+    /// Whether `inner` is a submodule or a nested clone that keeps no state, in this project that does.
+    /// A worktree is not: it is the same project, in a lane of its own.
+    pub fn harbours(&self, inner: &Self) -> bool {
+        inner.root.starts_with(&self.root)
+            && inner.main_root() != self.main_root()
+            && !inner.state_dir().is_dir()
+            && self.state_dir().is_dir()
+    }
+
     /// The git branch, as a lane.
     pub fn branch(&self) -> Option<Lane> {
         self.git.as_ref()?.branch()?.try_into().ok()

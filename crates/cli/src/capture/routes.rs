@@ -95,6 +95,11 @@ impl<'a> Routes<'a> {
         }
         // Another system's path is no relative one here.
         let workspace = Workspace::find(&Path::new("/").join(folder), &self.ctx.env.homes);
+        // It is the session that makes this ours, so it isn't remembered for the folder.
+        let ours = &self.ctx.workspace;
+        if ours.harbours(&workspace) && setting.is_filed_under(ours.root()) {
+            return 0;
+        }
         let known =
             self.all.iter().position(|route| route.ctx.workspace.root() == workspace.root());
         let route = known.unwrap_or_else(|| {

@@ -71,13 +71,10 @@ pub(crate) fn in_folder(ctx: &Context, folder: Option<&std::path::Path>) -> Cont
 fn enclosing_project(ctx: &Context) -> Option<Workspace> {
     let here = &ctx.workspace;
     let folder = std::path::Path::new(ctx.env.var("CLAUDE_PROJECT_DIR")?);
-    if here.root() == folder || here.state_dir().is_dir() {
+    if here.root() == folder {
         return None;
     }
-    let launched = Workspace::find(folder, &ctx.env.homes);
-    let encloses = here.root().starts_with(launched.root()) && launched.state_dir().is_dir();
-    // A worktree is the same project, in a lane of its own.
-    (encloses && launched.key().path != here.key().path).then_some(launched)
+    Some(Workspace::find(folder, &ctx.env.homes)).filter(|launched| launched.harbours(here))
 }
 
 fn handle(event: &Event<'_>, ctx: &Context) -> CliResult<Answer> {

@@ -41,9 +41,10 @@ impl Agent {
         command: &[OsString],
         root: &Path,
         prompt: String,
-        mut log: File,
+        log: &File,
         output: impl Fn(&[u8]) + Send + 'static,
     ) -> io::Result<Self> {
+        let mut log = log.try_clone()?;
         let (program, args) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         // A relative path was typed in the working folder, which may not be the root.
         let has_folder = Path::new(program).components().count() > 1;

@@ -64,6 +64,7 @@ pub(super) async fn fly(
         halt: None,
         spent: Totals::default(),
         is_spent_current: false,
+        has_missed_usage: false,
     };
     loop {
         if signalled.load(Ordering::Relaxed) {
@@ -110,6 +111,8 @@ struct Airspace<'a, 'p> {
     spent: Totals,
     /// Whether the store answered when it was last asked for `spent`.
     is_spent_current: bool,
+    /// Whether the user has been told that the agent reports no usage.
+    has_missed_usage: bool,
 }
 
 impl Airspace<'_, '_> {
@@ -256,6 +259,13 @@ impl Airspace<'_, '_> {
             self.live.ended(id, &leg.task, landing.state, &detail);
         }
         added_up?;
+        if landing.state == RouteState::Completed
+            && self.spent.records == 0
+            && self.budget != Budget::default()
+            && !std::mem::replace(&mut self.has_missed_usage, true)
+        {
+            self.live.warn("the agent reported no usage, so the budget can't stop it: use `claude -p --output-format json` or `codex exec --json`, or run `autopilot init`");
+        }
         let of_route = self.flight.checkpoint_of(self.schedule.route(id).0).await?;
         self.save(of_route.map(|checkpoint| checkpoint.state).as_slice(), false).await
     }

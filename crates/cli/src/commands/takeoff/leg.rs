@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
+use std::path::Path;
 use std::process::{ChildStdin, Command, Stdio};
 
 use autopilot_core::{Lane, RouteId, RouteState, StoreError};
@@ -90,23 +91,21 @@ impl Leg {
     }
 }
 
-/// Opens a file in the logs' folder and locks it, calling `waiting` first if somebody else has it.
-pub(super) fn lock(ctx: &Context, name: &str, waiting: impl FnOnce()) -> CliResult<File> {
-    let (path, file) = plan::open_log(ctx.workspace.root(), name)?;
-    match file.try_lock() {
-        Err(TryLockError::WouldBlock) => {
-            waiting();
-            file.lock()
-        }
-        locked => locked.map_err(std::io::Error::from),
+/// Waits until no other takeoff is flying this folder's plan. Nobody else can while the result is kept.
+pub(super) fn wait_for_other_takeoffs(ctx: &Context) -> CliResult<File> {
+    let (path, file) = plan::open_log(ctx.workspace.root(), "takeoff.lock")?;
+    if !try_lock(&path, &file)? {
+        ctx.out.notice("Another takeoff is flying this plan. Waiting for it to end.");
+        file.lock().map_err(StoreError::io(&path))?;
     }
-    .map_err(StoreError::io(&path))?;
     Ok(file)
 }
 
-/// Waits until no other takeoff is flying this folder's plan. Nobody else can while the result is kept.
-pub(super) fn wait_for_other_takeoffs(ctx: &Context) -> CliResult<File> {
-    lock(ctx, "takeoff.lock", || {
-        ctx.out.notice("Another takeoff is flying this plan. Waiting for it to end.")
-    })
+/// Locks `file`, unless somebody else has it.
+pub(super) fn try_lock(path: &Path, file: &File) -> CliResult<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(StoreError::io(path)(error).into()),
+    }
 }

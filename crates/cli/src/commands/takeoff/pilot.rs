@@ -4,6 +4,7 @@
 //! the agent's tree, and still records how the leg ended, so that no finished route is flown again.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use autopilot_core::{Entry, EntryKind, Record, RouteState, Stamp, Status};
 use autopilot_store_local::transcripts::Headless;
 
 use super::agent::Agent;
-use super::leg::{Landing, Leg, lock};
+use super::leg::{Landing, Leg, try_lock};
 use crate::backend::{self, Backend};
 use crate::capture::{self, Tags};
 use crate::context::Context;
@@ -47,8 +48,45 @@ struct Pilot<'a> {
 
 impl Pilot<'_> {
     async fn fly(&self, backend: &Backend, command: &[OsString]) -> CliResult<Landing> {
-        // The pilot of a killed takeoff may still be ending this very route, or may just have finished it.
-        let _sole_pilot = lock(self.ctx, &self.leg.log, || ())?;
+        let Some(log) = self.claim_log()? else {
+            return Ok(Landing { state: RouteState::Interrupted, message: "interrupted".into() });
+        };
+        let landing = self.fly_alone(backend, command, &log).await;
+        // A daemon that the agent left behind still has the log open, and mustn't keep the route locked.
+        drop(log.unlock());
+        landing
+    }
+
+    /// The leg's log, locked, unless the pilot is recalled first.
+    ///
+    /// The agent's stderr shares the lock, so an agent that has outlived a killed pilot still holds its route.
+    fn claim_log(&self) -> CliResult<Option<File>> {
+        let (path, log) =
+            autopilot_store_local::plan::open_log(self.ctx.workspace.root(), &self.leg.log)?;
+        let mut has_told = false;
+        while !try_lock(&path, &log)? {
+            if (self.is_recalled)() {
+                return Ok(None);
+            }
+            if !std::mem::replace(&mut has_told, true) {
+                self.ctx.out.notice(format_args!(
+                    "An earlier takeoff's agent is still flying {}, and has {} open. Waiting for it to end.",
+                    self.leg.task,
+                    path.display()
+                ));
+            }
+            std::thread::sleep(TICK);
+        }
+        Ok(Some(log))
+    }
+
+    async fn fly_alone(
+        &self,
+        backend: &Backend,
+        command: &[OsString],
+        log: &File,
+    ) -> CliResult<Landing> {
+        // The pilot of a killed takeoff may just have finished this very route.
         if self.leg.route.is_some() && self.is_finished(backend).await? {
             return Ok(Landing {
                 state: RouteState::Completed,
@@ -56,7 +94,7 @@ impl Pilot<'_> {
             });
         }
         self.record(backend, Status::InProgress, "started").await?;
-        let landing = self.watch(backend, command).await?;
+        let landing = self.watch(backend, command, log).await?;
         let status = match landing.state {
             RouteState::Completed => Status::Completed,
             RouteState::Interrupted => Status::Pending,
@@ -71,7 +109,12 @@ impl Pilot<'_> {
         Ok(tasks.iter().any(|task| task.task == self.leg.task && task.status == Status::Completed))
     }
 
-    async fn watch(&self, backend: &Backend, command: &[OsString]) -> CliResult<Landing> {
+    async fn watch(
+        &self,
+        backend: &Backend,
+        command: &[OsString],
+        log: &File,
+    ) -> CliResult<Landing> {
         let failed = |error: io::Error| {
             let program =
                 command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
@@ -86,8 +129,6 @@ impl Pilot<'_> {
             let run = Arc::clone(&run);
             move |piece: &[u8]| run.lock().unwrap_or_else(PoisonError::into_inner).feed(piece)
         };
-        let (_, log) =
-            autopilot_store_local::plan::open_log(self.ctx.workspace.root(), &self.leg.log)?;
         let mut agent = match Agent::start(
             command,
             self.ctx.workspace.root(),
