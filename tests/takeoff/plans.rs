@@ -127,3 +127,12 @@ fn a_linked_folder_is_refused_and_not_left_out() {
             .fails(1, &format!("{folder}: it is a symbolic link"));
     }
 }
+
+#[test]
+fn keys_outside_the_front_matter_are_not_passed_over() {
+    for text in ["---\n---\nwave: 2\n---\n", "\nplan: 1\nwave: 2\n---\n"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(".autopilot/phases/001/ROUTE.md", text);
+        sandbox.run(&["takeoff", "--dry-run"]).fails(1, "ROUTE.md:3: this key counts only");
+    }
+}

@@ -4,7 +4,7 @@
 
 use autopilot_core::{
     Checkpoint, CheckpointQuery, CostOrigin, CostRecord, Entry, EntryKind, NewProject, ProjectId,
-    ProjectKey, Record, Stamp, Store, StoreResult, Tokens,
+    ProjectKey, Record, Stamp, Store, StoreResult, Tokens, text,
 };
 use autopilot_fuzz::Scratch;
 use autopilot_store_local::files::{LocalStore, Site};
@@ -32,6 +32,8 @@ fuzz_target!(|bytes: &[u8]| {
             let project = store.project_lookup(&key).await.unwrap().unwrap();
             match name {
                 "progress.md" | "token-usage.md" => append(&store, project, name).await,
+                // Such a file is never rewritten.
+                _ if text::decode_exactly(bytes).is_err() => drop(load(&store, project).await),
                 _ => save(&store, project).await,
             }
         });

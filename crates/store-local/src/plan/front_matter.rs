@@ -62,6 +62,18 @@ impl<'a> FrontMatter<'a> {
             let reason = "the front matter that starts here has no closing `---`".to_owned();
             return Err(StoreError::Damaged { path: path.to_owned(), line: above + 1, reason });
         }
+        let orders = |line: &&str| {
+            ["wave:", "depends_on:", "autonomous:"].iter().any(|key| line.starts_with(key))
+        };
+        let mut head = lines.iter().take_while(|line| !line.starts_with("## "));
+        if yaml.is_empty()
+            && let Some(before) = head.position(orders)
+        {
+            let reason =
+                "this key counts only in the front matter, between one pair of `---` lines"
+                    .to_owned();
+            return Err(StoreError::Damaged { path: path.to_owned(), line: before + 1, reason });
+        }
         Ok(Self { path, lines, fields })
     }
 
