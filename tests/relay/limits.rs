@@ -228,20 +228,58 @@ fn progress_for_a_caller_that_doesnt_read_is_dropped() {
 fn a_key_that_leaves_its_results_unread_must_catch_up() {
     let rig = Rig::new(SIMPLE);
     let (client, caller) = (PlainClient::registered(&rig, &["find"]), rig.caller());
-    let result = format!(r#"{{"content":[],"text":"{}"}}"#, "x".repeat(30 << 20));
     let unread = [(); 5].map(|()| {
         let request = caller.post(json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": FIND } }));
         let response = std::thread::spawn(|| request.send().expect("an answer"));
-        let id = &client.next_call()["callId"];
-        let message = format!(r#"{{"type":"tool_result","callId":{id},"result":{result}}}"#);
-        rig.tower().request("POST", "/api/bridge", &rig.token).body(message).send().unwrap();
+answer_with_mib(&rig, &client.next_call(), 30);
         response.join().unwrap()
     });
     assert_says(&caller.call(FIND, json!({})).error(), &["earlier results", "didn't run"]);
     for mut response in unread {
-        assert!(response.read_to_end(&mut Vec::new()).unwrap() > result.len());
+        assert!(response.read_to_end(&mut Vec::new()).unwrap() > 30 << 20);
     }
     let reply = caller.call(FIND, json!({}));
     client.answer(&client.next_call(), "caught up");
     assert_eq!(reply.text(), "caught up");
+}
+
+#[test]
+fn a_batch_holds_only_so_much_of_its_replies() {
+    let rig = Rig::new(SIMPLE);
+    let client = PlainClient::registered(&rig, &["find"]);
+    let call = |id| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": FIND } });
+    let request = rig.caller().post(json!([1, 2, 3].map(call)));
+    let response = std::thread::spawn(|| request.send().and_then(|response| response.text()));
+    let mut calls = Vec::new();
+    while calls.len() < 3 {
+        calls.extend(client.poll());
+    }
+    calls.iter().for_each(|call| answer_with_mib(&rig, call, 17));
+    let replies = response.join().unwrap().unwrap();
+    assert_eq!(replies.len() >> 20, 34);
+    assert!(replies.contains("the request ran, but its reply is dropped"));
+}
+
+#[test]
+fn a_stranger_isnt_told_where_the_database_is() {
+    let mut rig = Rig::new(Setup { transport: "ws", deploy: on_postgres });
+    rig.tower().get("/api/me", &rig.token);
+    postgres(&mut rig).stop();
+    let cause = |token: &str| {
+        let (status, reply) = rig.tower().call("GET", "/api/projects", token, Value::Null);
+        assert_eq!(status, 503);
+        reply.to_string()
+    };
+    assert_says(&cause(&rig.token), &["127.0.0.1"]);
+    assert!(!cause("unknown").contains("127.0.0.1"));
+}
+
+/// Written as text, since encoding this much takes an unoptimised build seconds.
+fn answer_with_mib(rig: &Rig, call: &Value, mib: usize) {
+    let (id, text) = (&call["callId"], "x".repeat(mib << 20));
+    let message = format!(
+        r#"{{"type":"tool_result","callId":{id},"result":{{"content":[],"text":"{text}"}}}}"#
+    );
+    let posted = rig.tower().request("POST", "/api/bridge", &rig.token).body(message).send();
+    assert_eq!(posted.expect("an answer").status(), 200);
 }

@@ -307,13 +307,13 @@ impl From<Loaded> for Option<Checkpoint> {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Checkpoints {
     pub(crate) checkpoints: Vec<Checkpoint>,
     pub(crate) next_cursor: Option<Cursor>,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Logged {
     #[schemars(with = "String")]
     pub(crate) at: Timestamp,
@@ -322,7 +322,7 @@ pub(crate) struct Logged {
 }
 
 /// A page of the log, oldest first. The cursor leads to older entries.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Entries {
     pub(crate) entries: Vec<Logged>,
     pub(crate) next_cursor: Option<Cursor>,

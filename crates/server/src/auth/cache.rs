@@ -86,7 +86,14 @@ impl Authenticator {
     async fn look_up(&self, key: (Kind, Digest), from: IpAddr) -> ApiResult<Arc<Cached>> {
         let turn = self.throttle.turn(from).await;
         let asked_at = self.clock();
-        let found = patiently(self.accounts.find(key.0, key.1)).await?;
+        let found = patiently(self.accounts.find(key.0, key.1)).await.map_err(|error| {
+            if self.cache.read().contains_key(&key) {
+                return error;
+            }
+            // The cause names the database's host and user, and this caller may be anyone.
+            tracing::warn!(%error, "can't check a token");
+            StoreError::Database("the tower can't use its database, and its log says why".into())
+        })?;
         drop(turn);
         let (grant, revision) = match found {
             Found::Good { grant, revision } => (grant, revision),

@@ -41,6 +41,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How many bytes of progress may wait for a slow reader. More is dropped, since later progress replaces it.
 const PROGRESS_BACKLOG: usize = 1024 * 1024;
 
+/// A batch holds every reply until its last is ready, and takes no more once it holds this much.
+const BATCH_REPLY_BYTES: usize = 32 * 1024 * 1024;
+
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
 /// A response's body.
@@ -95,6 +98,7 @@ async fn post_batch(
     headers: &HeaderMap,
     messages: Vec<Result<Message, Malformed>>,
 ) -> Response<Body> {
+    let held = &AtomicUsize::new(0);
     let replies = join_all(messages.into_iter().map(|message| async move {
         let request = match message {
             Ok(message) => admit(server, headers, message)
@@ -106,7 +110,16 @@ async fn post_batch(
         Some(match request {
             Ok(request) => {
                 let transport = transport(headers, &request, None);
-                answer(server, request, transport).await.1
+                let id = request.id.clone();
+                let (_, reply) = answer(server, request, transport).await;
+                if held.fetch_add(reply.len(), Relaxed) <= BATCH_REPLY_BYTES {
+                    return Some(reply);
+                }
+                let reason = format!(
+                    "the request ran, but its reply is dropped, since the batch's replies are over {} MiB: batch fewer requests",
+                    BATCH_REPLY_BYTES >> 20
+                );
+                message::failure(Some(&id), &RpcError::new(RpcError::INTERNAL, reason))
             }
             Err(refusal) => refusal,
         })
