@@ -121,6 +121,27 @@ fn a_project_shows_what_the_commands_do_and_works_by_keyboard() {
 }
 
 #[test]
+fn the_overview_has_the_blockers_of_every_lane() {
+    let (tower, dev, token) = team();
+    let save = |lane, blockers: &[&str]| {
+        let mut args = vec!["checkpoint", "save", "--phase", "03-api", "--lane", lane];
+        args.extend(blockers.iter().flat_map(|text| ["--blocker", text]));
+        dev.run(&args).ok();
+    };
+    save("billing", &["No test key", "No sandbox", "No quota", "No contract"]);
+    save("search", &["No index", "No test key"]);
+    save("main", &[]);
+
+    let mut browser = Browser::at(&tower, &token, "/");
+    assert_eq!(
+        browser.texts(".concerns a > bdi"),
+        ["No index", "No test key", "No sandbox", "2 more blockers"]
+    );
+    assert_eq!(browser.texts(".concerns small bdi"), ["search", "search", "billing"]);
+    browser.inspect("blockers");
+}
+
+#[test]
 fn a_search_reads_a_bounded_stretch_of_the_log_and_goes_on_from_there() {
     let (tower, dev, token) = team();
     dev.run(&["activity", "The needle", "--at", "2026-01-01"]).ok();
@@ -199,6 +220,8 @@ fn costs_equal_the_commands_in_the_viewers_zone() {
     }
     browser.fill("Or from", "2026-03-09").fill("To", "2026-03-09").submit("Apply");
     assert_eq!(browser.texts("#total"), ["$1.00"]);
+    browser.choose("Period", "All time").submit("Apply");
+    assert_eq!(browser.texts("#total"), ["$3.25 incomplete"]);
 
     let csv =
         tower.request("GET", "/costs.csv?days=0&by=model", &token).send().unwrap().text().unwrap();

@@ -77,6 +77,14 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-back]")) history.back();
 });
 
+// Dates outrank a period, so choosing one would do nothing while they are filled in.
+document.addEventListener("change", ({ target }) => {
+  if (!(target instanceof HTMLSelectElement && target.matches("[data-clears-dates]"))) return;
+  for (const field of target.form?.querySelectorAll("input") ?? []) {
+    if (field.type === "date") field.value = "";
+  }
+});
+
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.closest("[data-confirm]")?.getAttribute("data-confirm");
   if (question && !confirm(question)) event.preventDefault();

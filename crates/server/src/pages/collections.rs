@@ -14,6 +14,9 @@ use crate::{ApiError, ApiResult, PathArgs};
 
 pub(super) const PATH: &str = "/dashboard/collections";
 
+/// Stands for the description of the collection that every user has.
+const ABOUT_ALL: &str = "Every bridged tool of its owner, kept up to date";
+
 /// How much of a tool's result is shown, in characters.
 const RESULT_LENGTH: usize = 50_000;
 

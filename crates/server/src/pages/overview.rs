@@ -1,22 +1,30 @@
 //! Every project at a glance, after what needs a person.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use askama::Template;
 use autopilot_core::run::RunSummary;
-use autopilot_core::{StateList, Totals};
+use autopilot_core::{Checkpoint, Lane, StateList, Totals};
 use axum::extract::State;
+use futures::{StreamExt, TryStreamExt, stream};
 
+use super::project::LANES;
 use super::{Here, Reply, View, assets, render, view};
 use crate::queries::{self, ProjectSummary, RunFilter};
 
 /// How many of one project's blockers are shown here. Its own page has them all.
 const BLOCKERS: usize = 3;
 
+/// How many projects' lanes are read at a time, so that one page doesn't take every connection.
+const READS_AT_ONCE: usize = 4;
+
 struct Concern {
     kind: &'static str,
     place: String,
     text: String,
+    /// The lane and the age of a blocker's checkpoint.
+    source: Option<(Option<Lane>, String)>,
     link: String,
 }
 
@@ -37,14 +45,13 @@ pub(super) async fn show(State(pages): Here, view: View) -> Reply {
         queries::runs(tower, caller, RunFilter { waiting: true, ..RunFilter::default() }),
     )?;
     projects.sort_by_key(|project| Reverse(project.last_change()));
-    let concerns = waiting
-        .items
-        .into_iter()
-        .map(waiting_run)
-        .chain(projects.iter().flat_map(concerns))
-        .collect();
-    let flying: std::collections::HashSet<_> =
-        projects.iter().flat_map(|project| &project.flying).collect();
+    let store = tower.store(caller);
+    let reads: Vec<_> = projects.iter().map(|summary| store.lanes(summary.project.id)).collect();
+    let lanes: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
+    let of_projects =
+        projects.iter().zip(&lanes).flat_map(|(summary, lanes)| concerns(summary, lanes, &view));
+    let concerns = waiting.items.into_iter().map(waiting_run).chain(of_projects).collect();
+    let flying: HashSet<_> = projects.iter().flat_map(|project| &project.flying).collect();
     Ok(render(&Overview { people_flying: flying.len(), view, concerns, projects, week }))
 }
 
@@ -53,29 +60,42 @@ fn waiting_run(run: RunSummary) -> Concern {
         kind: "waiting",
         place: run.name.project_slug.to_string(),
         text: format!("A run waits for {}: {}", run.user, run.task),
+        source: None,
         link: format!("/runs/{}", run.key),
     }
 }
 
-fn concerns(summary: &ProjectSummary) -> Vec<Concern> {
-    let concern = |kind, text, part| Concern {
+/// A project's blockers, from the lanes that its page shows, and its failed tasks.
+fn concerns(summary: &ProjectSummary, lanes: &[Checkpoint], view: &View) -> Vec<Concern> {
+    let concern = |kind, text, source, part| Concern {
         kind,
         place: summary.project.details.name.clone(),
         text,
+        source,
         link: format!("/projects/{}#{part}", summary.project.id),
     };
-    let blockers =
-        summary.checkpoint.iter().flat_map(|latest| latest.state.list(StateList::Blockers));
-    let failed = (summary.failed_tasks > 0).then(|| {
-        concern(
-            "failed",
-            format!("{} failed", view::counted(summary.failed_tasks, "task")),
-            "tasks",
-        )
-    });
-    blockers
-        .take(BLOCKERS)
-        .map(|text| concern("blocked", text.into_owned(), "lanes"))
-        .chain(failed)
-        .collect()
+    // A lane that branched from another starts with the same blockers.
+    let mut seen = HashSet::new();
+    let mut blockers = lanes
+        .iter()
+        .take(LANES)
+        .flat_map(|lane| {
+            lane.state.list(StateList::Blockers).into_iter().map(|text| (text, &lane.stamp))
+        })
+        .filter(|(text, _)| seen.insert(text.clone()));
+    let mut concerns = Vec::new();
+    for (text, stamp) in blockers.by_ref().take(BLOCKERS) {
+        let age = view.ago(&stamp.created_at);
+        let source = (stamp.lane.clone(), age);
+        concerns.push(concern("blocked", text.into_owned(), Some(source), "lanes"));
+    }
+    let more = blockers.count();
+    if more > 0 {
+        concerns.push(concern("blocked", view::counted(more, "more blocker"), None, "lanes"));
+    }
+    if summary.failed_tasks > 0 {
+        let text = format!("{} failed", view::counted(summary.failed_tasks, "task"));
+        concerns.push(concern("failed", text, None, "tasks"));
+    }
+    concerns
 }

@@ -15,7 +15,7 @@ use crate::{ApiError, PathArgs};
 
 /// How many entries one search reads before it offers to go on.
 const SEARCH_DEPTH: u64 = 5000;
-const LANES: usize = 12;
+pub(super) const LANES: usize = 12;
 const TASKS_OF_A_PHASE: usize = 100;
 const DAYS: i32 = 30;
 
