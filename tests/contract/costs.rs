@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::rig::Caller;
-use crate::support::records::{any_cost, at, cost, stamp};
+use crate::support::records::{any_cost, at, cost, project, stamp};
 
 pub(super) async fn a_retry_counts_once(dev: &Caller<'_>) {
     let first = cost(stamp(0, "main"), CostOrigin::Reported, 400_000);
@@ -55,6 +55,24 @@ pub(super) async fn captured_usage_is_only_corrected_upward(dev: &Caller<'_>) {
         let query = CostQuery { since: Some(at(since)), ..CostQuery::all_of(dev.project) };
         let report = dev.store().cost_report(&query).await.expect("a report");
         assert_eq!((report.total.records, report.rows.len() as u64), (records, records));
+    }
+}
+
+pub(super) async fn a_report_on_many_projects_counts_each_once(dev: &Caller<'_>) {
+    // Later than any other case's records.
+    const START: i64 = 20 * 86_400;
+    for number in 0..70 {
+        let details = project(&format!("/code/many-{number}"), None);
+        let id = dev.store().project_register(&details).await.expect("the project registers");
+        let spent = |after| cost(stamp(START + after, "main"), CostOrigin::Captured, 1);
+        let records = [0, 2, 3600, 86_400].map(spent).map(Record::Cost);
+        dev.store().write_all(id, records.into()).await.expect("a batch");
+    }
+    let (since, until) = (Some(at(START + 1)), Some(at(START + 3 * 86_400)));
+    for (by, rows) in [(GroupBy::Project, 70), (GroupBy::Day, 2)] {
+        let query = CostQuery { project: None, by, since, until, ..CostQuery::all_of(dev.project) };
+        let report = dev.store().cost_report(&query).await.expect("a report");
+        assert_eq!((report.total.records, report.rows.len()), (70 * 3, rows), "by {by}");
     }
 }
 

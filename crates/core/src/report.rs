@@ -257,14 +257,23 @@ impl CostReport {
         };
         let mut report = Self::default();
         let mut rows: BTreeMap<_, Totals> = BTreeMap::new();
-        for usage in usage {
-            if usage.origin == CostOrigin::Reported && is_covered(usage) {
-                report.covered.add(usage);
-            } else {
+        // A day's sums come side by side, and its date is worked out once for all of them.
+        for run in usage.chunk_by(|a, b| query.by == GroupBy::Day && a.slot == b.slot) {
+            let mut row = None;
+            for usage in run {
+                if usage.origin == CostOrigin::Reported && is_covered(usage) {
+                    report.covered.add(usage);
+                    continue;
+                }
                 report.total.add(usage);
                 // Two projects may have one name.
                 let project = (query.by == GroupBy::Project).then_some(usage.project);
-                rows.entry((usage.key(query), project)).or_default().add(usage);
+                let totals: &mut Totals = match row {
+                    Some(totals) => totals,
+                    None => rows.entry((usage.key(query), project)).or_default(),
+                };
+                totals.add(usage);
+                row = Some(totals);
             }
         }
         report.rows = rows.into_iter().map(|((key, _), totals)| CostRow { key, totals }).collect();

@@ -21,8 +21,10 @@ const PATIENCE: Duration = Duration::from_secs(4);
 const BYTES_PER_MILLISECOND: u64 = 100;
 
 /// A plan is kept as long as its connection, so one that was made for an empty table must not scan it.
+/// Parallel workers would take longer to start than a query takes to run.
 const SESSION: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
     SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
+    SET max_parallel_workers_per_gather = 0;
     SET bytea_output = hex; SET client_min_messages = error;
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

@@ -71,7 +71,9 @@ impl Shared {
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..READERS {
             let reader = open::connect(path).map_err(io::Error::other)?;
-            reader.execute_batch("PRAGMA query_only = ON").map_err(io::Error::other)?;
+            // In a long log each task's entry is on a page of its own, and 2 MB holds too few.
+            let settings = "PRAGMA query_only = ON; PRAGMA cache_size = -8192";
+            reader.execute_batch(settings).map_err(io::Error::other)?;
             let queue = Arc::clone(&queue);
             threads.push(named("sqlite-reader").spawn(move || answer_reads(reader, &queue))?);
         }

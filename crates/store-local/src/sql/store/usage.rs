@@ -14,19 +14,16 @@ use jiff::Timestamp;
 
 use super::costs::{Amounts, Catalog, SPANS};
 use super::{SqlStore, projects};
-use crate::sql;
 use crate::sql::{Statement, ToValue, Value};
 
 const SUMS: &str = "SELECT series, slot, records, input, output, cache_read, cache_write_5m,
-    cache_write_1h, micros FROM cost_sums WHERE records > 0";
+    cache_write_1h, micros FROM cost_sums WHERE records > 0 AND project IN ({})";
 
 /// A span that puts all times in one block or the next.
 const FOREVER: i64 = 1 << 40;
 
-/// Chooses the query's project, which is `$1`, or each project in turn.
-fn in_project(query: &CostQuery) -> &'static str {
-    if query.project.is_some() { "project = $1" } else { "project IN (SELECT id FROM projects)" }
-}
+/// The most projects that one statement names.
+const MAX_PROJECTS: usize = 32;
 
 /// The reading of one query.
 struct Reading<'a> {
@@ -63,6 +60,23 @@ impl SqlStore {
 }
 
 impl Reading<'_> {
+    /// Statements that run `text` on the query's projects, which are listed wherever it has `{}`.
+    ///
+    /// Given a subquery on `projects` instead, PostgreSQL may read every sum and then join.
+    fn of_projects(&self, text: &str, params: &[i64]) -> Vec<Statement> {
+        let projects: Vec<_> = self.names.keys().collect();
+        // `IN` ignores repeats, and a few lengths of list keep the prepared texts few.
+        let length = projects.len().next_power_of_two().min(MAX_PROJECTS);
+        let list: Vec<_> = (1..=length).map(|at| format!("${}", params.len() + at)).collect();
+        let text = text.replace("{}", &list.join(","));
+        let statement = |some: &[&ProjectId]| {
+            let listed = some.iter().cycle().take(length).map(|project| project.to_value());
+            let params = params.iter().copied().map(Value::Integer).chain(listed);
+            Statement::new(text.clone(), params.collect())
+        };
+        projects.chunks(length).map(statement).collect()
+    }
+
     /// Each series' total, added up by the database. It doesn't say when anything was spent.
     async fn totals(&mut self) -> StoreResult<Vec<Usage>> {
         let Range { mut start, mut end } = self.slots;
@@ -82,14 +96,12 @@ impl Reading<'_> {
         }
         pieces.push((SPANS[0], start..end));
 
-        let (mut selects, mut params) = (Vec::new(), vec![self.query.project.to_value()]);
+        let (mut selects, mut params) = (Vec::new(), Vec::new());
         for (span, slots) in pieces.into_iter().filter(|(_, slots)| !slots.is_empty()) {
-            params.extend([slots.start, slots.end].map(Value::Integer));
-            let (project, to) = (in_project(self.query), params.len());
-            selects.push(format!(
-                "{SUMS} AND {project} AND span = {span} AND slot >= ${} AND slot < ${to}",
-                to - 1
-            ));
+            params.extend([slots.start, slots.end]);
+            let to = params.len();
+            selects
+                .push(format!("{SUMS} AND span = {span} AND slot >= ${} AND slot < ${to}", to - 1));
         }
         let text = format!(
             "SELECT series, 0, SUM(records), SUM(input), SUM(output), SUM(cache_read),
@@ -97,8 +109,8 @@ impl Reading<'_> {
              FROM ({}) AS pieces GROUP BY series",
             selects.join(" UNION ALL ")
         );
-        let sum = (!selects.is_empty()).then(|| Statement::new(text, params));
-        let mut usage = self.sums(Vec::from_iter(sum)).await?;
+        let sums = if selects.is_empty() { Vec::new() } else { self.of_projects(&text, &params) };
+        let mut usage = self.sums(sums).await?;
         usage.extend(self.records(&ranges(&cut, 1)).await?);
         Ok(usage)
     }
@@ -106,15 +118,14 @@ impl Reading<'_> {
     /// Blocks of time, each as long as the report allows.
     async fn blocks(&mut self, also: &[Usage]) -> StoreResult<Vec<Usage>> {
         let (query, Range { start, end }) = (self.query, self.slots.clone());
-        let text =
-            format!("{SUMS} AND {} AND span = $2 AND slot >= $3 AND slot < $4", in_project(query));
+        let text = format!("{SUMS} AND span = $1 AND slot >= $2 AND slot < $3");
         let (mut usage, mut open) = (Vec::new(), Vec::from_iter(Some(i64::MIN..i64::MAX)));
         for span in SPANS {
             let sums = |slots: &Range<i64>| {
                 let from = slots.start.max(start - start.rem_euclid(span));
-                sql!(text.clone(), query.project, span, from, slots.end.min(end))
+                self.of_projects(&text, &[span, from, slots.end.min(end)])
             };
-            let blocks = self.sums(open.iter().map(sums).collect()).await?;
+            let blocks = self.sums(open.iter().flat_map(sums).collect()).await?;
             let mut to_open: BTreeSet<_> = blocks.iter().map(|block| block.slot).collect();
             to_open.retain(|&slot| !is_whole(query, slot..slot + span));
             if span > 1 {
@@ -145,12 +156,9 @@ impl Reading<'_> {
 
     /// The period's records in these slots, one by one.
     async fn records(&mut self, slots: &[Range<i64>]) -> StoreResult<Vec<Usage>> {
-        let project = in_project(self.query);
-        let text =
-            format!("SELECT ids FROM cost_slots WHERE {project} AND slot >= $2 AND slot < $3");
-        let list =
-            |slots: &Range<i64>| sql!(text.clone(), self.query.project, slots.start, slots.end);
-        let lists = slots.iter().map(list).collect();
+        let text = "SELECT ids FROM cost_slots WHERE project IN ({}) AND slot >= $1 AND slot < $2";
+        let list = |slots: &Range<i64>| self.of_projects(text, &[slots.start, slots.end]);
+        let lists = slots.iter().flat_map(list).collect();
         let mut usage = Vec::new();
         for cost in self.store.costs_in(lists, &mut self.catalog).await? {
             let slot = time::slot(cost.at);
