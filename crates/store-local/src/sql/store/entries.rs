@@ -10,6 +10,17 @@ use crate::sql::{Row, Statement};
 const SELECT: &str =
     "SELECT id, at, execution, lane, author, phase, task, status, message FROM entries";
 
+/// The end of a query that finds one entry of a project by its id.
+///
+/// Without statistics, PostgreSQL may answer `id = …` by reading all the project's part of
+/// `entries_by_time`. Only the primary key gives this order.
+macro_rules! with_id {
+    ($id:literal) => {
+        concat!("id BETWEEN ", $id, " AND ", $id, " ORDER BY id")
+    };
+}
+pub(super) use with_id;
+
 fn from_row(row: &Row) -> StoreResult<Entry> {
     let kind = match row.get::<Option<&str>>(7)? {
         None => EntryKind::Activity,
@@ -52,10 +63,13 @@ impl SqlStore {
         );
         let advance = status.map(|_| {
             sql!(
-                "INSERT INTO tasks SELECT project, phase, task, at, id FROM entries
-                 WHERE project = $1 AND id = $2 AND status IS NOT NULL
-                 ON CONFLICT (project, phase, task) DO UPDATE SET at = excluded.at, id = excluded.id
-                 WHERE (excluded.at, excluded.id) > (tasks.at, tasks.id)",
+                concat!(
+                    "INSERT INTO tasks SELECT project, phase, task, at, id FROM entries
+                     WHERE project = $1 AND status IS NOT NULL AND ",
+                    with_id!("$2"),
+                    " ON CONFLICT (project, phase, task) DO UPDATE SET at = excluded.at, id = excluded.id
+                     WHERE (excluded.at, excluded.id) > (tasks.at, tasks.id)"
+                ),
                 project,
                 stamp.id
             )

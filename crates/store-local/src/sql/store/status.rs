@@ -7,6 +7,7 @@ use autopilot_core::{
 };
 use jiff::Timestamp;
 
+use super::entries::with_id;
 use super::{SqlStore, checkpoints, flights, projects};
 use crate::sql;
 use crate::sql::Row;
@@ -39,13 +40,14 @@ fn task(row: &Row) -> StoreResult<TaskProgress> {
 impl SqlStore {
     /// Every project at a glance, ordered by name.
     pub async fn overview(&self) -> StoreResult<Vec<Overview>> {
-        let projects = sql!(
+        let projects = sql!(concat!(
             "SELECT id, name, description, path, remote,
                (SELECT MAX(at) FROM entries WHERE project = projects.id),
                (SELECT COUNT(*) FROM tasks WHERE project = projects.id
-                AND (SELECT status FROM entries WHERE project = tasks.project AND id = tasks.id) = 'failed')
-             FROM projects ORDER BY name, id"
-        );
+                AND (SELECT status FROM entries WHERE project = tasks.project AND ",
+            with_id!("tasks.id"),
+            ") = 'failed') FROM projects ORDER BY name, id"
+        ));
         let latest = sql!(format!(
             "{} WHERE (project, id) IN (
                SELECT projects.id, (SELECT id FROM checkpoints WHERE project = projects.id
@@ -84,10 +86,13 @@ impl SqlStore {
     ) -> StoreResult<ProjectStatus> {
         // Subqueries, where a join would let a planner choose to scan the log.
         let tasks = sql!(
-            "SELECT phase, task,
-               (SELECT status FROM entries WHERE project = $1 AND id = tasks.id),
-               (SELECT message FROM entries WHERE project = $1 AND id = tasks.id), at
-             FROM tasks WHERE project = $1 ORDER BY phase, task",
+            concat!(
+                "SELECT phase, task, (SELECT status FROM entries WHERE project = $1 AND ",
+                with_id!("tasks.id"),
+                "), (SELECT message FROM entries WHERE project = $1 AND ",
+                with_id!("tasks.id"),
+                "), at FROM tasks WHERE project = $1 ORDER BY phase, task"
+            ),
             project
         );
         let [known, checkpoint, flight, tasks, newest] = self
