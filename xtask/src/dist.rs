@@ -69,8 +69,9 @@ pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
 /// Builds one variant for release, and gives its path in `target/dist`.
 pub(crate) fn build(sh: &Shell, variant: Variant) -> Result<PathBuf> {
     let (args, name) = (cargo_args(variant.features()), executable("autopilot"));
-    cmd!(sh, "cargo build --release {args...}").run()?;
+    let profile = if variant == Variant::Minimal { "minimal" } else { "release" };
+    cmd!(sh, "cargo build --profile {profile} {args...}").run()?;
     let binary = sh.create_dir(target().join("dist").join(variant.name()))?.join(&name);
-    sh.copy_file(target().join("release").join(&name), &binary)?;
+    sh.copy_file(target().join(profile).join(&name), &binary)?;
     Ok(binary)
 }
