@@ -1,14 +1,10 @@
-//! The sandbox and servers that the end-to-end tests use.
+//! The sandbox and servers that the end-to-end tests use. The files are links, which `cargo package` follows.
 
 #![allow(dead_code, reason = "the tests use the rest")]
 
-#[path = "../../../tests/support/postgres.rs"]
 mod postgres;
-#[path = "../../../tests/support/redis.rs"]
 mod redis;
-#[path = "../../../tests/support/sandbox.rs"]
 mod sandbox;
-#[path = "../../../tests/support/tower.rs"]
 mod tower;
 
 pub(crate) use postgres::Postgres;
