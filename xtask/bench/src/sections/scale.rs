@@ -22,14 +22,20 @@ const USERS: usize = 5;
 const PROJECTS: usize = 4;
 
 /// `{}` stands for a project's id.
-const PATHS: [&str; 7] = [
+const PATHS: &[&str] = &[
     "/api/projects",
     "/api/projects/{}/log",
     "/",
     "/projects/{}",
+    "/projects/{}/checkpoints",
     "/costs",
     "/runs",
+    "/dashboard/collections",
+    "/dashboard/settings",
+    "/dashboard/settings/alerts",
+    "/dashboard/settings/audit",
     "/dashboard/settings/bridge",
+    "/dashboard/settings/users",
 ];
 
 pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
