@@ -62,7 +62,7 @@ impl Default for Settings {
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
             tls: None,
-            rate_limit: 25_000,
+            rate_limit: 100_000,
             client_timeout_seconds: const { NonZeroU16::new(30).expect("30 is not zero") },
             drain_seconds: 20,
             log_format: LogFormat::Text,

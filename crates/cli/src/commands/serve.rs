@@ -106,8 +106,14 @@ pub(super) fn database_error(error: autopilot_core::StoreError) -> CliError {
     CliError::new(exit, error).hint("check `--database`, and that you may read and write there")
 }
 
+/// Workers on half of the cores. The database has threads of its own, and on two cores a second
+/// worker adds a third to a call's time, in waking the first, and nothing to the rate.
 pub(super) fn runtime() -> CliResult<tokio::runtime::Runtime> {
-    tokio::runtime::Runtime::new()
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.div_ceil(2))
+        .enable_all()
+        .build()
         .map_err(|error| CliError::new(Exit::Failed, format!("can't start threads: {error}")))
 }
 

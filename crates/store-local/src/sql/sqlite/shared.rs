@@ -87,7 +87,7 @@ impl Shared {
 
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     let settings = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000;
-        PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8192";
+        PRAGMA journal_size_limit = 33554432";
     // Changing the mode doesn't wait for locks by itself.
     let mut attempts = 0;
     loop {
