@@ -8,7 +8,7 @@ use crate::support::tower::Tower;
 
 /// The exit code, and each check that isn't ok, as `status name`. Every one of them must have a fix.
 fn troubles(sandbox: &Sandbox) -> (i32, Vec<String>) {
-    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_autopilot")).parent().expect("a folder");
+    let folder = std::path::Path::new(crate::support::binary()).parent().expect("a folder");
     let outcome = sandbox.with_env("PATH", folder.display()).run(&["doctor", "--json"]);
     let report = outcome.json();
     let troubles = report["checks"]

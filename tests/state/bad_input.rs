@@ -34,7 +34,10 @@ fn bad_values_are_refused_before_anything_is_written() {
         (" ".repeat(17 << 20), "at most 1 MiB"),
         ("[".repeat(100_000), "recursion limit"),
     ] {
-        sandbox.run_with(&["checkpoint", "save", "--state", "-"], state).fails(2, cause);
+        sandbox
+            .capped(100)
+            .run_with(&["checkpoint", "save", "--state", "-"], state)
+            .fails(2, cause);
     }
     sandbox
         .run_with(&["checkpoint", "save", "--state", "-"], b"{\"phase\":\"caf\xe9\"}")

@@ -84,7 +84,7 @@ fn with_no_room(sandbox: &Sandbox, args: &[&str]) -> Outcome {
     let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" \"$@\"";
     let mut command = sandbox.program("sh");
     command
-        .args(["-c", script, env!("CARGO_BIN_EXE_autopilot")])
+        .args(["-c", script, crate::support::binary()])
         .args(args)
         .output()
         .expect("sh starts")
@@ -119,7 +119,7 @@ fn unprivileged(sandbox: &Sandbox, args: &[&str]) -> Outcome {
         // The build folder may be closed to other users.
         let binary = sandbox.root.join("autopilot");
         if !binary.exists() {
-            let built = env!("CARGO_BIN_EXE_autopilot");
+            let built = crate::support::binary();
             std::fs::hard_link(built, &binary)
                 .or_else(|_| std::fs::copy(built, &binary).map(drop))
                 .expect("a copy");

@@ -21,6 +21,8 @@ pub(crate) struct Sandbox {
     /// The working folder.
     pub(crate) project: PathBuf,
     vars: BTreeMap<String, String>,
+    /// The most memory that `autopilot` may take, in megabytes.
+    cap: Option<u64>,
 }
 
 impl Sandbox {
@@ -46,6 +48,7 @@ impl Sandbox {
             home,
             project,
             vars: vars.map(|(name, value)| (name.to_owned(), value)).into(),
+            cap: None,
         }
     }
 
@@ -54,6 +57,12 @@ impl Sandbox {
         let mut sandbox = self.clone();
         sandbox.vars.insert(name.to_owned(), value.to_string());
         sandbox
+    }
+
+    /// The same machine, where `autopilot` is killed once it needs more than `megabytes` of heap and stacks, or
+    /// 30 seconds of processor time. Its [`Outcome::code`] is then -1.
+    pub(crate) fn capped(&self, megabytes: u64) -> Self {
+        Self { cap: Some(megabytes), ..self.clone() }
     }
 
     /// The same machine, working in another folder. A relative one is taken from the project, and made.
@@ -72,7 +81,16 @@ impl Sandbox {
 
     /// `autopilot` with these arguments, not yet started.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(super::binary());
+        let mut command = match self.cap {
+            None => self.program(super::binary()),
+            Some(megabytes) => {
+                // Unlike `--as`, `--data` leaves out the address space that an allocator reserves and never uses.
+                let memory = format!("--data={}", megabytes << 20);
+                let mut command = self.program("prlimit");
+                command.args([memory.as_str(), "--cpu=30", "--core=0", super::binary()]);
+                command
+            }
+        };
         command.args(args);
         command
     }

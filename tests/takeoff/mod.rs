@@ -29,7 +29,7 @@ fn write_route(sandbox: &Sandbox, phase: u32, plan: u32, front_matter: &str) {
 }
 
 fn takeoff_args<'a>(flags: &[&'a str]) -> Vec<&'a str> {
-    [&["takeoff"], flags, &["--", "sh", "-c", AGENT, env!("CARGO_BIN_EXE_autopilot")]].concat()
+    [&["takeoff"], flags, &["--", "sh", "-c", AGENT, crate::support::binary()]].concat()
 }
 
 fn start(sandbox: &Sandbox, flags: &[&str]) -> Child {

@@ -20,7 +20,7 @@ fn run(sandbox: &Sandbox) -> (Value, String) {
 fn fly(sandbox: &Sandbox, output: &str, script: &str) {
     sandbox.write("~/output", output);
     let script = format!("{script}\ncat \"$HOME/output\"");
-    sandbox.run(&["takeoff", "--", "sh", "-c", &script, env!("CARGO_BIN_EXE_autopilot")]).ok();
+    sandbox.run(&["takeoff", "--", "sh", "-c", &script, crate::support::binary()]).ok();
 }
 
 #[test]
