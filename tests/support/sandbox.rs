@@ -87,7 +87,7 @@ impl Sandbox {
                 // Unlike `--as`, `--data` leaves out the address space that an allocator reserves and never uses.
                 let memory = format!("--data={}", megabytes << 20);
                 let mut command = self.program("prlimit");
-                command.args([memory.as_str(), "--cpu=30", "--core=0", super::binary()]);
+                command.args([memory.as_str(), "--cpu=30", "--core=0"]).arg(super::binary());
                 command
             }
         };
