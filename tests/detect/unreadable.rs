@@ -55,17 +55,16 @@ fn a_mistyped_key_in_our_own_config_is_an_error() {
 }
 
 #[test]
-fn endless_nesting_and_aliases_are_refused() {
-    let sandbox = Sandbox::new();
-    sandbox.write(".mcp.json", format!(r#"{{"mcpServers":{{"autopilot":{}"#, "[".repeat(100_000)));
-    sandbox.run(&["detect"]).fails(7, ".mcp.json:1");
-
-    sandbox.write(".mcp.json", "{}");
-    let bomb: String = (1..30)
-        .map(|level| format!("    - &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
-        .collect();
-    sandbox.write(".autopilot/config.yaml", format!("budget:\n  max_cost:\n    - &a0 [x]\n{bomb}"));
-    sandbox.run(&["detect"]).fails(7, "config.yaml");
+fn a_tower_in_a_file_that_cannot_name_one_is_no_silent_fall_back() {
+    for (file, next_step) in [
+        (".autopilot/config.yml", "rename this file"),
+        ("~/autopilot/config.yaml", "autopilot init --tower URL"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(file, "tower: http://127.0.0.1:1\n");
+        sandbox.run(&["activity", "hello"]).fails(7, next_step);
+        assert!(!sandbox.path(".autopilot/progress.md").exists());
+    }
 }
 
 #[test]

@@ -62,6 +62,22 @@ fn state_survives_compaction_when_the_tower_goes_down_after_the_save() {
 }
 
 #[test]
+fn a_checkpoint_that_any_command_has_shown_is_handed_back_in_an_outage() {
+    let (mut tower, sandbox) = on_tower();
+    save_plan(&sandbox);
+    let commands = [&["checkpoint", "load"][..], &["cockpit"], &["altitude"], &["takeoff"]];
+    let machines = commands.map(|args| {
+        let machine = sandbox.with_env("AUTOPILOT_HOME", sandbox.home.join(args[0]).display());
+        machine.run(args).ok();
+        machine
+    });
+    tower.kill();
+    for machine in &machines {
+        assert_says(context(&send(machine, "SessionStart")), &["Use cursors", "last seen"]);
+    }
+}
+
+#[test]
 fn what_is_saved_during_an_outage_never_hides_newer_work_on_the_tower() {
     for has_seen_one in [true, false] {
         let (mut tower, laptop) = on_tower();

@@ -68,3 +68,19 @@ fn the_example_settings_load_and_their_price_is_used() {
         .ok();
     assert_eq!(sandbox.json(&["cost", "report"])["total"]["cost"], 0.005);
 }
+
+#[test]
+fn every_variable_of_ours_is_on_the_configuration_page() {
+    let page = read("docs/configuration.md");
+    let files = walkdir::WalkDir::new(repository().join("crates")).into_iter().flatten();
+    let sources = files.filter(|file| file.path().extension().is_some_and(|it| it == "rs"));
+    let text: String = sources.map(|file| read(file.path())).collect();
+    let names = text.split("\"AUTOPILOT_").skip(1);
+    let names: Vec<_> = names
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_uppercase() && c != '_').next())
+        .collect();
+    assert!(names.contains(&"TIMEOUT"));
+    for name in names {
+        assert!(page.contains(&format!("| `AUTOPILOT_{name}")), "AUTOPILOT_{name}");
+    }
+}

@@ -55,17 +55,8 @@ fn a_misplaced_policy_or_a_wrong_type_is_named() {
 }
 
 #[test]
-fn an_alias_bomb_or_a_huge_file_is_refused() {
-    let sandbox = local();
-    let mut bomb = "orchestration:\n  a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n".to_owned();
-    for level in 1..12 {
-        bomb += &format!(
-            "  a{level}: &a{level} [{}]\n",
-            vec![format!("*a{}", level - 1); 10].join(", ")
-        );
-    }
-    sandbox.write(PROJECT, bomb);
-    sandbox.run(&INIT).fails(7, "preferences.yaml");
-    sandbox.write(PROJECT, "#".repeat(1024 * 1024 + 1));
-    sandbox.run(&INIT).fails(7, "at most 1 MiB");
+fn a_policy_in_a_misnamed_file_is_not_passed_over() {
+    let sandbox = Sandbox::new();
+    set_policy(&sandbox, ".agents/preferences.yml", "required");
+    sandbox.run(&[&INIT[..], &["--without-mcp"]].concat()).fails(7, "rename this file");
 }

@@ -48,6 +48,9 @@ fn each_installed_agent_gets_the_entry_and_a_second_run_changes_nothing() {
         "autopilot statusline"
     );
 
+    sandbox.git_init();
+    sandbox.git(&["check-ignore", ".claude/settings.local.json"]);
+
     let after_first = files(&sandbox);
     assert_eq!(sandbox.json(&["init"])["changes"], json!([]));
     assert_eq!(files(&sandbox), after_first);

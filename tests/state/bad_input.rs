@@ -1,7 +1,5 @@
 //! Input that is refused with one clear error, and changes nothing.
 
-use serde_json::json;
-
 use super::*;
 
 #[test]
@@ -48,8 +46,37 @@ fn bad_values_are_refused_before_anything_is_written() {
 in_both_modes!(
     an_unknown_checkpoint_is_named,
     an_unknown_project_is_named,
+    a_time_in_the_future_is_refused,
     the_largest_state_comes_back
 );
+
+fn a_time_in_the_future_is_refused(sandbox: &Sandbox) {
+    let at = "2099-01-01T00:00:00Z";
+    for args in
+        [&["checkpoint", "save", "--phase", "1"][..], &["activity", "x"], &cost_args("1", &[])]
+    {
+        sandbox.run(&[args, &["--at", at]].concat()).fails(2, "is in the future");
+    }
+    let refused = call_tool(sandbox, "checkpoint_save", json!({"state": {}, "created_at": at}));
+    assert_eq!(refused["isError"], true);
+    save(sandbox, "01.1", &[]);
+    let saved = sandbox.json(&["checkpoint", "load"])["created_at"].take();
+    assert!(saved.as_str() < Some("2099"), "{saved}");
+}
+
+#[test]
+fn an_unknown_time_zone_is_never_taken_for_utc_in_silence() {
+    let sandbox = Sandbox::new().with_env("TZ", "Europe/Pariss");
+    assert_eq!(sandbox.run(&["activity", "x"]).ok().stderr, "");
+    for args in [&["cost", "report", "--by", "day"][..], &["log", "--since", "today"]] {
+        spend(&sandbox, "1", &[]);
+        sandbox.run(args).fails(7, "TZ is `Europe/Pariss`, which is no time zone");
+    }
+    sandbox.run(&["log"]).fails(0, "so times were taken as UTC");
+    for zone in ["", ":Europe/Paris", "europe/paris", "CET-1CEST,M3.5.0,M10.5.0/3"] {
+        assert_eq!(sandbox.with_env("TZ", zone).run(&["log"]).ok().stderr, "", "{zone}");
+    }
+}
 
 fn an_unknown_project_is_named(sandbox: &Sandbox) {
     let id = "01900000-0000-7000-8000-000000000009";
@@ -62,9 +89,7 @@ fn an_unknown_project_is_named(sandbox: &Sandbox) {
         ("cost_report", json!({})),
     ] {
         arguments["project_id"] = id.into();
-        let params = json!({"name": tool, "arguments": arguments});
-        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-        let result = sandbox.run_with(&["mcp"], call.to_string()).ok().json()["result"].take();
+        let result = call_tool(sandbox, tool, arguments);
         assert_eq!(result["isError"], true, "{tool}");
         assert_eq!(result["content"][0]["text"], format!("no project `{id}`"), "{tool}");
     }

@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::json;
-
 use super::*;
 use crate::support::free_port;
 
@@ -143,7 +141,9 @@ fn days_follow_the_callers_zone(sandbox: &Sandbox) {
 }
 
 fn a_save_after_the_clock_was_set_back_is_the_latest(sandbox: &Sandbox) {
-    save(sandbox, "before", &["--at", "2099-01-01T00:00:00Z"]);
+    // What a machine whose clock ran ahead has replayed.
+    let ahead = json!({"id": "01900000-0000-7000-8000-000000000009", "created_at": "2099-01-01T00:00:00Z", "state": {"task": "before"}});
+    call_tool(sandbox, "records_write", json!({"records": [{"checkpoint": ahead}]}));
     for task in ["after", "later"] {
         save(sandbox, task, &[]);
         assert_eq!(state(sandbox)["task"], task);

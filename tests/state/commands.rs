@@ -3,15 +3,30 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use serde_json::json;
-
 use super::*;
 
 in_both_modes!(
     the_log_is_filtered_and_followed,
     checkpoints_are_found_by_name_and_compared,
-    a_named_lane_keeps_its_own
+    a_named_lane_keeps_its_own,
+    a_cost_is_filed_under_the_current_phase
 );
+
+fn a_cost_is_filed_under_the_current_phase(sandbox: &Sandbox) {
+    spend(sandbox, "1", &[]);
+    save(sandbox, "01.1", &[]);
+    spend(sandbox, "2", &[]);
+    spend(sandbox, "4", &["--at", "3d"]);
+    let flown = sandbox.with_env("AUTOPILOT_PHASE", "02");
+    spend(&flown, "8", &[]);
+    spend(&flown, "16", &["--phase", "03"]);
+    let report = sandbox.json(&["cost", "report", "--by", "phase"]);
+    let rows = report["rows"].as_array().expect("rows").iter();
+    assert_eq!(
+        rows.map(|row| json!([row["key"], row["cost"]])).collect::<Value>(),
+        json!([["(none)", 5.0], ["01", 2.0], ["02", 8.0], ["03", 16.0]])
+    );
+}
 
 fn the_log_is_filtered_and_followed(sandbox: &Sandbox) {
     for (message, at) in
@@ -102,7 +117,10 @@ fn a_report_shows_unpriced_usage_as_such_until_it_has_a_price() {
     test-model,1,1000,300,0,0,0,1.500000,0,
     total,2,10000,1200,0,0,0,1.500000,1,incomplete
     ");
-    sandbox.write(".autopilot/config.yaml", "prices:\n  '=nova-9': {input: 100, output: 1000}\n");
+    sandbox.write(
+        ".autopilot/config.yaml",
+        "prices:\n  '=nova-9': {input: '100', output: '$1,000'}\n",
+    );
     assert_eq!(spent(&sandbox), 3.3);
 }
 
@@ -118,6 +136,10 @@ fn global_reports_cover_every_project_that_the_user_wrote_in() {
     assert_eq!((&report["total"]["cost"], spent(&app)), (&json!(3.0), json!(1.0)));
     let listed = sandbox.run(&["cockpit", "--list"]).ok().stdout;
     assert!(listed.contains("café site") && listed.contains("Task 01.7"), "{listed}");
+
+    app.write(TRANSPONDER, "<<<<<<< ours\n");
+    let shown = sandbox.run(&["altitude", "--global"]).fails(0, "app is left out").stdout;
+    assert!(shown.contains("café site"), "{shown}");
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Folders that other tools wrote.
 
-use serde_json::json;
-
 use super::*;
 
 const PROJECT_STATE: &str = "# Project State
@@ -173,4 +171,41 @@ fn totals_and_entries_of_a_usage_log_are_counted_once() {
         assert_eq!(report["rows"].as_array().unwrap().iter().map(row).collect::<Value>(), expected);
         assert!(sandbox.read(TOKEN_USAGE).starts_with(text));
     }
+}
+
+#[test]
+fn files_named_in_another_letter_case_are_read_and_written() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".autopilot/transponder.md", PROJECT_STATE);
+    sandbox.write(".autopilot/PROGRESS.md", "2026-02-04 09:25 | Chose SQLite\n");
+    sandbox.write(".autopilot/Token-Usage.MD", "- 2026-03-10 opus | 2K in | $1\n");
+    assert_eq!(state(&sandbox)["next"], "Add the index");
+    sandbox.write(".autopilot/HOLDING-PATTERN.md", "---\nphase: 7\n---\n");
+    assert_eq!(state(&sandbox)["phase"], "7");
+
+    save(&sandbox, "01.9", &[]);
+    sandbox.run(&["activity", "ours"]).ok();
+    assert_eq!(spend(&sandbox, "2", &[])["path"], json!(sandbox.path(".autopilot/Token-Usage.MD")));
+    assert_eq!((&state(&sandbox)["task"], spent(&sandbox)), (&json!("01.9"), json!(3.0)));
+    assert_eq!(messages(&sandbox), ["Chose SQLite", "ours"]);
+    let names = sandbox.path(".autopilot").read_dir().unwrap().flatten();
+    assert_eq!(names.filter(|name| name.path().extension().is_some()).count(), 3);
+}
+
+#[test]
+fn the_front_matter_of_a_holding_pattern_is_yaml() {
+    let sandbox = Sandbox::new();
+    let yaml = "earlier:\n  phase: 1\nphase: 02 # Storage\ntask: 2.10\nplan: >-\n  One\n  of three\nstatus: 'it''s paused'";
+    sandbox.write(HOLD, format!("---\n{yaml}\n---\n"));
+    assert_eq!(
+        state(&sandbox),
+        json!({"phase": "02", "plan": "One of three", "task": "2.10", "status": "it's paused"})
+    );
+    sandbox.write(HOLD, "---\nphase: 2\ntask: [open\n---\n");
+    sandbox.run(&["cockpit"]).fails(1, "holding-pattern.md:3: the front matter is not valid YAML");
+
+    let long = json!({"phase": "\u{7f}\u{fffe}\u{2028}", "task": "|".repeat(1_000_000)});
+    std::fs::remove_file(sandbox.path(HOLD)).unwrap();
+    sandbox.run_with(&["checkpoint", "save", "--hold", "--state", "-"], long.to_string()).ok();
+    assert!(state(&sandbox) == long);
 }

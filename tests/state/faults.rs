@@ -1,16 +1,14 @@
 //! Killed writers, full disks, read-only folders and links.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Instant;
 
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
-use serde_json::json;
-
 use super::*;
 use crate::support::Outcome;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 #[test]
 fn an_entry_torn_at_any_point_blocks_nothing() {
@@ -201,32 +199,4 @@ fn a_lost_or_damaged_ledger_stops_no_save() {
     remove_ledger();
     save(&sandbox, "01.3", &[]);
     assert_eq!(saved_tasks(&sandbox), ["01.3", "01.2"]);
-}
-
-#[test]
-fn no_link_in_the_folder_leads_a_write_outside() {
-    let (saving, spending) =
-        (["checkpoint", "save", "--phase", "1", "--hold"], cost_args("1", &[]));
-    let in_lane = ["checkpoint", "save", "--phase", "1", "--lane", "x"];
-    let cases: [(&str, &str, &[&str]); 10] = [
-        (".autopilot", "", &["activity", "x"]),
-        (".autopilot/lanes", "", &in_lane),
-        (".autopilot/lanes/x", "", &in_lane),
-        (".autopilot/.lock", "new", &saving),
-        (".autopilot/.gitattributes", "mine", &saving),
-        (TRANSPONDER, "mine", &saving),
-        (HOLD, "mine", &saving),
-        (PROGRESS, "mine", &["activity", "x"]),
-        (PROGRESS, "new", &["activity", "x"]),
-        (TOKEN_USAGE, "mine", &spending),
-    ];
-    for (link, target, args) in cases {
-        let sandbox = Sandbox::new();
-        sandbox.write("~/outside/mine", "untouched");
-        std::fs::create_dir_all(sandbox.path(link).parent().unwrap()).unwrap();
-        symlink(sandbox.path("~/outside").join(target), sandbox.path(link)).unwrap();
-        sandbox.run(args).fails(1, "is a symbolic link");
-        assert_eq!(sandbox.path("~/outside").read_dir().unwrap().count(), 1, "{link}");
-        assert_eq!(sandbox.read("~/outside/mine"), "untouched");
-    }
 }

@@ -1,7 +1,5 @@
 //! State files under git: branches, merges and clones.
 
-use serde_json::json;
-
 use super::*;
 
 fn commit(sandbox: &Sandbox) {

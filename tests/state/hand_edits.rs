@@ -1,7 +1,5 @@
 //! Our own files, after a person has changed them.
 
-use serde_json::json;
-
 use super::*;
 
 #[test]

@@ -40,3 +40,22 @@ fn a_long_hand_written_log_loses_no_entry_between_its_blocks() {
     sandbox.write(PROGRESS, (0..2000).map(entry).collect::<String>());
     assert!(messages(&sandbox).into_iter().eq((0..2000).map(|n| format!("📌 Saved\nStep: {n}"))));
 }
+
+#[test]
+fn a_search_finds_text_however_it_is_written_in_any_block() {
+    for (written, sought) in [
+        ("Chose SQLite", "e sql"),
+        ("a \\| b<br>c", "a | b\nc"),
+        ("&#78;one", "none"),
+        ("ÉTÉ", "été"),
+        ("300 \u{212a}", "0 k"),
+        ("分页", "分页"),
+        ("**re**try", "retry"),
+    ] {
+        let sandbox = Sandbox::new();
+        let line = format!("- 2026-03-09 10:00 {written}\n");
+        sandbox.write(PROGRESS, lines(0..500) + &line + &lines(500..1000));
+        let found = sandbox.json(&["log", "--grep", sought])["entries"].take();
+        assert_eq!(column(&found, "/at"), ["2026-03-09T10:00:00Z"], "{sought}");
+    }
+}

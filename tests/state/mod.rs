@@ -7,9 +7,11 @@ mod existing_files;
 mod faults;
 mod git;
 mod hand_edits;
+mod limits;
+mod links;
 mod long_log;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 use crate::support::tower::Tower;
@@ -102,6 +104,14 @@ fn spend(sandbox: &Sandbox, dollars: &str, more: &[&str]) -> Value {
 #[track_caller]
 fn spent(sandbox: &Sandbox) -> Value {
     sandbox.json(&["cost", "report"])["total"]["cost"].take()
+}
+
+/// The result of one call to `autopilot mcp`.
+#[track_caller]
+fn call_tool(sandbox: &Sandbox, tool: &str, arguments: Value) -> Value {
+    let params = json!({"name": tool, "arguments": arguments});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    sandbox.run_with(&["mcp"], call.to_string()).ok().json()["result"].take()
 }
 
 /// Changes a file as an editor would.

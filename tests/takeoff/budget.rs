@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{HANGS, routes_that, takeoff_args, wait_until_trees_are_gone, write_route};
+use crate::support::clients::{node_path, script, tools};
 use crate::support::tower::Tower;
 use crate::support::{Sandbox, Terminal};
 use crate::usage::logs::{append, in_both_modes, machine, reply, with};
@@ -30,6 +31,10 @@ fn stops_and_counts_across_resumes(sandbox: &Sandbox) {
     sandbox.run(&takeoff_args(&[])).fails(6, "stop level is $1.50");
     assert_eq!(routes_that(sandbox, "start"), ["1.1", "1.2"]);
     assert_eq!(sandbox.json(&["checkpoint", "load"])["state"]["task"], "1.3");
+    for command in ["cockpit", "altitude"] {
+        let shown = sandbox.run(&[command]).ok().stdout;
+        assert!(shown.contains("\nFlight budget: stop at $1.50; warning at $0.50\n"), "{shown}");
+    }
 
     sandbox.run(&takeoff_args(&["--max-cost", "5"])).ok();
     assert_eq!(sandbox.json(&["cost", "report"])["total"]["cost"], 3.0);
@@ -131,4 +136,26 @@ fn an_agent_that_reports_no_usage_is_called_out_once() {
     (1..=2).for_each(|plan| write_route(&sandbox, 1, plan, ""));
     let flown = sandbox.run(&takeoff_args(&["--max-cost", "1"])).ok();
     assert_eq!(flown.stderr.matches("reported no usage").count(), 1, "{flown}");
+}
+
+#[test]
+fn a_server_with_the_basic_tools_shows_the_position_and_flies_nothing_without_a_budget() {
+    let sandbox = Sandbox::new().with_env("AUTOPILOT_TIMEOUT", 60);
+    let args = json!([script("basic-server.mjs"), "stdio", sandbox.path("~/calls.json")]);
+    let entry =
+        json!({ "command": node_path(), "args": args, "env": { "AUTOPILOT_TEST_TOOLS": tools() } });
+    sandbox
+        .write("~/.claude.json", json!({ "mcpServers": { "control-tower": entry } }).to_string());
+    sandbox.run(&["checkpoint", "save", "--phase", "03-api"]).ok();
+    for (command, missing) in
+        [("altitude", "no `cost_report` tool"), ("takeoff", "no flight was opened")]
+    {
+        let shown = sandbox.run(&[command]).fails(0, missing).stdout;
+        assert!(
+            shown.contains("Checkpoint loaded: Phase 03-api") && !shown.contains("$0"),
+            "{shown}"
+        );
+    }
+    sandbox.run(&["takeoff", "--", "touch", "flown"]).fails(7, "no `execution_start` tool");
+    assert!(!sandbox.path("flown").exists());
 }

@@ -136,3 +136,35 @@ fn keys_outside_the_front_matter_are_not_passed_over() {
         sandbox.run(&["takeoff", "--dry-run"]).fails(1, "ROUTE.md:3: this key counts only");
     }
 }
+
+#[test]
+fn a_route_that_is_in_no_phase_is_refused_and_not_left_out() {
+    let with = |file: &str, text: &str| {
+        let sandbox = Sandbox::new();
+        write_route(&sandbox, 1, 1, "");
+        sandbox.write(&format!(".autopilot/{file}"), text);
+        sandbox
+    };
+    let numbered = "---\nplan: 2\n---\n";
+    for file in ["ROUTE.md", "phases/route-02.md", "phases/api/x.md", "phases/001/more/ROUTE.md"] {
+        let cause = format!("{file}:1: this route is in no phase");
+        with(file, numbered).run(&["takeoff", "--dry-run"]).fails(1, &cause);
+    }
+    with("phases/001/second.md", "---\nplan: 2\nname: a: b\n---\n")
+        .run(&["takeoff", "--dry-run"])
+        .fails(1, "second.md:3");
+    with("phases/001/route-02.md", "\n")
+        .run(&["takeoff", "--dry-run"])
+        .fails(1, "this route is empty");
+    for file in [
+        "phases/_later/ROUTE.md",
+        "phases/001/_route-02.md",
+        "phases/archive/001/ROUTE.md",
+        "phases/route-template.md",
+        "phases/001/route-01-summary.md",
+    ] {
+        assert_eq!(waves(&with(file, numbered)), [["1.1"]], "{file}");
+    }
+    assert_eq!(waves(&with("phases/README.md", "# Our phases\n")), [["1.1"]]);
+    assert_eq!(waves(&with("phases/001/route-02-summary-page.md", numbered)), [["1.1", "1.2"]]);
+}

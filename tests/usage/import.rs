@@ -83,3 +83,21 @@ fn many_files_imported_by_several_processes_at_once_count_once() {
         assert_eq!(import(sandbox), [4_200, 4_200_000, 1_260_000, 21_000_000]);
     });
 }
+
+#[test]
+fn queuing_a_long_history_takes_no_more_memory_than_one_batch() {
+    let sandbox = &crate::runs::unreachable(&machine());
+    let line = with(reply(sandbox, "ID", 1, 1), "gitBranch", "b".repeat(200)).to_string();
+    let lines = (0..100_000).map(|id| line.replace("ID", &id.to_string()) + "\n");
+    append_text(sandbox, "s1", &lines.collect::<String>());
+    assert_eq!(sandbox.capped(100).json(&["cost", "import", "--queue"])["queued"], 100_000);
+}
+
+#[test]
+fn a_line_past_the_limit_is_skipped_without_being_held() {
+    let sandbox = &machine();
+    append_text(sandbox, "s1", &("x".repeat(128 << 20) + "\n"));
+    append(sandbox, "s1", &[reply(sandbox, "m1", 1_000, 300)]);
+    sandbox.capped(100).run(&["cost", "import"]).fails(0, "longer than 16 MiB");
+    assert_eq!(total(sandbox)[3], 5_000);
+}

@@ -52,3 +52,8 @@ pub(crate) struct Global {
     #[arg(long, global = true)]
     pub(crate) queue: bool,
 }
+
+/// Reads a `--limit`, where 0 is all.
+pub(crate) fn limit(text: &str) -> Result<usize, std::num::ParseIntError> {
+    text.parse().map(|limit| if limit == 0 { usize::MAX } else { limit })
+}

@@ -1,6 +1,6 @@
 //! What every command is given: its surroundings, the global flags and its output.
 
-use autopilot_core::{Budget, Lane, Prices};
+use autopilot_core::{Budget, CostRecord, Lane, Prices};
 use autopilot_detect::{Detection, Environment, Flags, Settings, Workspace};
 
 use crate::args::Global;
@@ -59,17 +59,24 @@ impl Context {
         Ok(self.named_lane()?.or_else(|| self.workspace.branch()))
     }
 
+    /// The phase that `AUTOPILOT_PHASE` names, as `takeoff` does for its agents.
+    pub(crate) fn named_phase(&self) -> Option<String> {
+        self.env.var("AUTOPILOT_PHASE").map(CostRecord::phase_tag)
+    }
+
     /// The built-in prices, under the user's and the project's.
     pub(crate) fn prices(&self) -> CliResult<Prices> {
-        let (project, user) =
-            (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
+        let [project, user] = self.settings()?;
         Ok(project.prices.unwrap_or_default().or(user.prices.unwrap_or_default()))
     }
 
     /// The limits that the project's config sets, and else the user's.
     pub(crate) fn budget(&self) -> CliResult<Budget> {
-        let (project, user) =
-            (Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?);
+        let [project, user] = self.settings()?;
         Ok(project.budget.unwrap_or_default().or(user.budget.unwrap_or_default()))
+    }
+
+    fn settings(&self) -> CliResult<[Settings; 2]> {
+        Ok([Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?])
     }
 }

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 
 use autopilot_core::{Invalid, StoreError};
 use autopilot_detect::DetectError;
+use autopilot_store_local::zone::UnknownZone;
 
 use crate::output::{Text, style, to_stderr};
 
@@ -129,6 +130,13 @@ impl CliError {
 impl From<Invalid> for CliError {
     fn from(invalid: Invalid) -> Self {
         Self::new(Exit::Usage, invalid)
+    }
+}
+
+impl From<UnknownZone> for CliError {
+    fn from(error: UnknownZone) -> Self {
+        Self::new(Exit::Config, error)
+            .hint("set TZ to a name such as Europe/Paris, unset it, or install the system's tzdata")
     }
 }
 

@@ -1,45 +1,12 @@
 //! Budgets: how much one flight may spend.
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::text::{excerpt, thousands};
-use crate::{Invalid, Money, Totals};
-
-/// A number of tokens, which people write as `500000`, `500,000`, `500K` or `1.5M`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct TokenCount(pub u64);
-
-impl FromStr for TokenCount {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let number = text.trim().replace('_', "");
-        let (number, scale) =
-            match (number.strip_suffix(['k', 'K']), number.strip_suffix(['m', 'M'])) {
-                (Some(number), _) => (number, 1_000),
-                (_, Some(number)) => (number, 1_000_000),
-                _ => (number.as_str(), 1),
-            };
-        // Money reads the same spellings of a number, exactly, in millionths.
-        let millionths = number.parse::<Money>().ok().filter(|_| !number.contains('$'));
-        match millionths.and_then(|number| number.micros().checked_mul(scale)) {
-            Some(count) if count.is_multiple_of(1_000_000) => Ok(Self(count / 1_000_000)),
-            _ => Err(Invalid(format!(
-                "`{}` is not a number of tokens: give one like 80000, 500K or 1.5M",
-                excerpt(text)
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for TokenCount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} tokens", thousands(self.0))
-    }
-}
+use crate::yaml::spelled;
+use crate::{ExecutionId, Money, State, TokenCount, Totals};
 
 /// How serious the spending is. Each level includes those before it.
 #[derive(
@@ -102,15 +69,6 @@ pub struct Budget {
     pub max_tokens: Option<TokenCount>,
 }
 
-/// Reads a limit that is written as a number or as text.
-fn spelled<'de, D: Deserializer<'de>, T: FromStr<Err = Invalid>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    let value = Option::<serde_json::Value>::deserialize(deserializer)?;
-    let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
-}
-
 /// A limit that spending has reached.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct BudgetReached {
@@ -161,16 +119,19 @@ impl Budget {
         }
     }
 
-    /// The most serious limit that a flight's spending has reached.
-    pub fn check(&self, spent: &Totals) -> Option<BudgetReached> {
-        let tokens =
-            TokenCount(spent.tokens.input_tokens.saturating_add(spent.tokens.output_tokens));
-        let levels = [
+    /// Each level's limits, the most serious first.
+    fn levels(&self) -> [(BudgetLevel, Option<Money>, Option<TokenCount>); 3] {
+        [
             (BudgetLevel::Stop, self.max_cost, self.max_tokens),
             (BudgetLevel::Alert, self.alert_cost, self.alert_tokens),
             (BudgetLevel::Warning, self.warn_cost, self.warn_tokens),
-        ];
-        levels.into_iter().find_map(|(level, cost_limit, token_limit)| {
+        ]
+    }
+
+    /// The most serious limit that a flight's spending has reached.
+    pub fn check(&self, spent: &Totals) -> Option<BudgetReached> {
+        let tokens = spent.tokens.budgeted();
+        self.levels().into_iter().find_map(|(level, cost_limit, token_limit)| {
             let (limit, used) = match (cost_limit, token_limit) {
                 (Some(limit), _) if spent.cost >= limit => {
                     (limit.to_string(), spent.cost.rounded().to_string())
@@ -188,20 +149,49 @@ impl Budget {
     }
 }
 
+/// What the user has said of one flight's budget. Checkpoints carry it from one takeoff to the next.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FlightBudget {
+    /// The flight.
+    pub flight: ExecutionId,
+    /// The limits that were given as flags.
+    pub limits: Budget,
+    /// The alert limit that the user has agreed to pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<String>,
+    /// When the user last changed either, if ever.
+    pub changed: Option<Timestamp>,
+}
+
+impl FlightBudget {
+    /// Its key in a state.
+    pub const KEY: &str = "flight_budget";
+
+    /// The one that `state` carries.
+    pub fn in_state(state: &State) -> Option<Self> {
+        Self::deserialize(state.fields().get(Self::KEY)?).ok()
+    }
+}
+
+/// As in `stop at $20.00 or 1,000,000 tokens; warning at $5.00`.
+impl fmt::Display for FlightBudget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let levels = self.limits.levels().into_iter().filter_map(|(level, cost, tokens)| {
+            let limits = [cost.map(|it| it.to_string()), tokens.map(|it| it.to_string())];
+            let limits: Vec<_> = limits.into_iter().flatten().collect();
+            (!limits.is_empty()).then(|| format!("{level} at {}", limits.join(" or ")))
+        });
+        let confirmed =
+            self.confirmed.iter().map(|limit| format!("going on past the alert at {limit}"));
+        let parts: Vec<_> = levels.chain(confirmed).collect();
+        if parts.is_empty() { f.write_str("as configured") } else { f.write_str(&parts.join("; ")) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::Tokens;
-
-    #[test]
-    fn token_counts_take_suffixes() {
-        let read = |text: &str| text.parse().ok().map(|TokenCount(count)| count);
-        assert_eq!(
-            ["80,000", "500k", "1.5M"].map(read),
-            [Some(80_000), Some(500_000), Some(1_500_000)]
-        );
-        assert_eq!(["1.5", "-1", "$5", "lots"].map(read), [None; 4]);
-    }
 
     #[test]
     fn cost_or_tokens_at_a_limit_reach_it() {

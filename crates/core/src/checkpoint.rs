@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::text::check_name;
-use crate::{Invalid, Stamp};
+use crate::{FlightBudget, Invalid, Stamp};
 
 /// A saved state, with what is known about the moment of saving.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,7 +119,15 @@ impl State {
         }
     }
 
-    /// The keys that have no accessor, with their values as text.
+    /// The items of one list as they were saved, to change and put back.
+    pub fn items(&self, list: StateList) -> Vec<Value> {
+        match self.0.get(list.key()) {
+            Some(Value::Array(items)) => items.clone(),
+            _ => self.list(list).into_iter().map(Value::from).collect(),
+        }
+    }
+
+    /// The keys that have no accessor, with their values as people read them.
     pub fn others(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
         let known = |key: &str| {
             matches!(key, "phase" | "task" | "next")
@@ -128,7 +136,20 @@ impl State {
         self.0
             .iter()
             .filter(move |(key, _)| !known(key))
-            .map(|(key, value)| (key.as_str(), as_text(value)))
+            .map(|(key, value)| (key.as_str(), self.readable(key, value)))
+    }
+
+    fn readable<'a>(&self, key: &str, value: &'a Value) -> Cow<'a, str> {
+        if key == FlightBudget::KEY
+            && let Some(budget) = FlightBudget::in_state(self)
+        {
+            return budget.to_string().into();
+        }
+        match value {
+            Value::Array(items) if items.is_empty() => "none".into(),
+            Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(", ").into(),
+            _ => as_text(value),
+        }
     }
 
     /// The value of `key` as text, unless it is missing, null or empty.

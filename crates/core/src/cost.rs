@@ -7,7 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{MAX_NAME_BYTES, check_name, check_size, thousands};
+use crate::text::{MAX_NAME_BYTES, check_name, check_size, excerpt, shorten, thousands};
 use crate::{Invalid, Money, Prices, Stamp};
 
 /// A model's name, as the agent gave it.
@@ -83,6 +83,60 @@ impl fmt::Display for Model {
     }
 }
 
+/// A number of tokens, which people write as `500000`, `500,000`, `500K` or `1.5M`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct TokenCount(pub u64);
+
+impl TokenCount {
+    /// Reads `1200` or `1,200`, and nothing else. It is quick, since a log holds many.
+    pub fn whole(text: &str) -> Option<Self> {
+        let mut groups = text.as_bytes().split(|&byte| byte == b',');
+        let add = |count: u64, digits: &[u8]| {
+            digits.iter().try_fold(count, |count, digit| {
+                count.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+            })
+        };
+        let first = add(0, groups.next().filter(|digits| !digits.is_empty())?)?;
+        let add_group =
+            |count, group: &[u8]| add(count, group).filter(|_| first > 0 && group.len() == 3);
+        groups.try_fold(first, add_group).map(Self)
+    }
+
+    fn scaled(text: &str) -> Option<Self> {
+        let (number, scale) = match (text.strip_suffix(['k', 'K']), text.strip_suffix(['m', 'M'])) {
+            (Some(number), _) => (number, 1_000),
+            (_, Some(number)) => (number, 1_000_000),
+            _ => (text, 1),
+        };
+        // Money reads the same spellings of a number, exactly, in millionths.
+        let millionths = number.parse::<Money>().ok().filter(|_| !number.contains('$'))?.micros();
+        // `1.234` may be a thousand and more, so a fraction of a token is refused.
+        let count =
+            millionths.checked_mul(scale).filter(|count| count.is_multiple_of(1_000_000))?;
+        Some(Self(count / 1_000_000))
+    }
+}
+
+impl FromStr for TokenCount {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let number = text.trim().replace('_', "");
+        Self::whole(&number).or_else(|| Self::scaled(&number)).ok_or_else(|| {
+            Invalid(format!(
+                "`{}` is not a count: give a whole number of tokens, such as 80000, 500K or 1.5M",
+                excerpt(text)
+            ))
+        })
+    }
+}
+
+impl fmt::Display for TokenCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tokens", thousands(self.0))
+    }
+}
+
 /// Token counts, by the price that each kind has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -123,6 +177,11 @@ impl Tokens {
             cache_write_5m_tokens: write_5m,
             cache_write_1h_tokens: write_1h,
         }
+    }
+
+    /// Input plus output, which is what a budget counts.
+    pub fn budgeted(&self) -> TokenCount {
+        TokenCount(self.input_tokens.saturating_add(self.output_tokens))
     }
 
     /// All five counts, added up.
@@ -193,6 +252,11 @@ impl CostRecord {
     /// The most that one record may cost.
     pub const MAX_COST: Money = Money::from_dollars(1_000_000);
 
+    /// As much of a state's phase, which may be any text, as a record has room for.
+    pub fn phase_tag(phase: &str) -> String {
+        shorten(phase, 200).into_owned()
+    }
+
     /// The record with its cost worked out, if it had none and the model's price is known.
     pub fn priced(mut self, prices: &Prices) -> Self {
         self.cost = self
@@ -217,5 +281,20 @@ impl CostRecord {
             )));
         }
         check_size("a phase", self.phase.as_deref().unwrap_or_default(), MAX_NAME_BYTES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn token_counts_take_commas_and_suffixes() {
+        let read = |text: &str| text.parse().ok().map(|TokenCount(count)| count);
+        assert_eq!(
+            ["80,000", "500k", "1.5M", "10,000,000,000"].map(read),
+            [80_000, 500_000, 1_500_000, Tokens::MAX].map(Some)
+        );
+        assert_eq!(["1.5", "-1", "$5", "lots", "", "0,500", "1,50"].map(read), [None; 7]);
     }
 }

@@ -21,6 +21,7 @@ use crate::{Invalid, Stamp};
     JsonSchema,
     strum::Display,
     strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -42,8 +43,11 @@ impl FromStr for Status {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let word = text.trim().to_ascii_lowercase().replace(['-', ' '], "_");
-        serde_json::from_value(word.into()).map_err(|_| {
+        let fold =
+            |byte: u8| if matches!(byte, b'-' | b' ') { b'_' } else { byte.to_ascii_lowercase() };
+        let word = text.trim().bytes().map(fold);
+        let is_named = |status: &Self| <&str>::from(status).bytes().eq(word.clone());
+        <Self as strum::VariantArray>::VARIANTS.iter().copied().find(is_named).ok_or_else(|| {
             Invalid(format!(
                 "`{}` is not a status: use pending, in_progress, completed, failed or skipped",
                 excerpt(text)

@@ -64,4 +64,9 @@ impl StoreError {
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Database(_))
     }
+
+    /// Whether no call to this tower can succeed just now: it is down, or it refuses the token.
+    pub fn shuts_out(&self) -> bool {
+        self.is_outage() || matches!(self, Self::TokenRefused(_))
+    }
 }

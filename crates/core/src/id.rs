@@ -13,8 +13,7 @@ use crate::Invalid;
 macro_rules! uuid_id {
     ($(#[$doc:meta])* $name:ident, $what:literal) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        #[serde(try_from = "String")]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, schemars::JsonSchema)]
         #[schemars(inline, with = "String", description = "")]
         pub struct $name(uuid::Uuid);
 
@@ -43,6 +42,13 @@ macro_rules! uuid_id {
                 text.trim().parse().map(Self).map_err(|_| {
                     $crate::Invalid(format!("`{}` is not {} id: ids are UUIDs", $crate::text::excerpt(text), $what))
                 })
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let $crate::text::Text(text) = serde::Deserialize::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
             }
         }
 

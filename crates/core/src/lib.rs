@@ -29,10 +29,11 @@ pub mod session;
 mod store;
 pub mod text;
 pub mod time;
+pub mod yaml;
 
-pub use budget::{Budget, BudgetLevel, BudgetReached, TokenCount};
+pub use budget::{Budget, BudgetLevel, BudgetReached, FlightBudget};
 pub use checkpoint::{Checkpoint, State, StateList};
-pub use cost::{CostOrigin, CostRecord, Model, Tokens};
+pub use cost::{CostOrigin, CostRecord, Model, TokenCount, Tokens};
 pub use diff::Change;
 pub use entry::{Entry, EntryKind, Status};
 pub use error::{Invalid, StoreError};

@@ -96,6 +96,9 @@ impl FromStr for Money {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        if let Ok(dollars) = text.parse::<f64>() {
+            return dollars.try_into();
+        }
         let number = text.trim().trim_start_matches('$').trim_start();
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let parts_thousands = !fraction.contains(',')

@@ -79,7 +79,7 @@ impl Route {
             Path::new(pattern)
                 .iter()
                 .filter(|&part| part != ".")
-                .take_while(|part| !part.to_string_lossy().contains(['*', '?']))
+                .take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{']))
                 .collect()
         }
         let theirs: Vec<_> = other.files.iter().map(|file| fixed_part(file)).collect();
@@ -265,8 +265,9 @@ pub(crate) mod tests {
         };
         let overlaps = |file| route("src/api/user.rs").overlaps(&route(file));
         assert_eq!(
-            ["./src/api/user.rs", "src/api/", "src/**/*.rs", "src/apis"].map(overlaps),
-            [true, true, true, false]
+            ["./src/api/user.rs", "src/api/", "src/**/*.rs", "src/{api,ui}", "src/apis"]
+                .map(overlaps),
+            [true, true, true, true, false]
         );
     }
 }

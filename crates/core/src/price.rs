@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
+use crate::yaml::spelled;
 use crate::{Model, Money, Tokens};
 
 /// Searched as text, so that it costs nothing until a price is asked for.
@@ -21,15 +22,26 @@ const ALIASES: [(&str, &str); 3] =
 #[serde(deny_unknown_fields)]
 pub struct Rates {
     /// Input that didn't come from the cache.
+    #[serde(deserialize_with = "required")]
     pub input: Money,
     /// Output.
+    #[serde(deserialize_with = "required")]
     pub output: Money,
     /// Cache reads. The default is a tenth of `input`.
+    #[serde(default, deserialize_with = "spelled")]
     pub cache_read: Option<Money>,
     /// Five-minute cache writes. The default is 1.25 times `input`.
+    #[serde(default, deserialize_with = "spelled")]
     pub cache_write_5m: Option<Money>,
     /// One-hour cache writes. The default is twice `input`.
+    #[serde(default, deserialize_with = "spelled")]
     pub cache_write_1h: Option<Money>,
+}
+
+fn required<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Money, D::Error> {
+    spelled(deserializer)?.ok_or_else(|| {
+        serde::de::Error::custom("a price is missing: give US dollars, such as 2.50")
+    })
 }
 
 /// The rates that hold from one time and one size of prompt on.
@@ -143,15 +155,15 @@ impl Prices {
 
     /// An override applies to its exact name, and an undated one to all the model's releases.
     fn overridden(&self, model: &Model) -> Option<&Rates> {
-        let spelled = |name: String| {
+        let released = |name: String| {
             self.overrides.iter().find_map(|(key, rates)| (key.release() == name).then_some(rates))
         };
         if self.overrides.is_empty() {
             return None;
         }
         (self.overrides.get(model))
-            .or_else(|| spelled(model.release()))
-            .or_else(|| spelled(model.canonical()))
+            .or_else(|| released(model.release()))
+            .or_else(|| released(model.canonical()))
     }
 }
 

@@ -20,6 +20,11 @@ pub struct ProjectKey {
 }
 
 impl ProjectKey {
+    /// Whether two keys on one machine name one project: in the same folder, or as clones of one remote.
+    pub fn is_same_project(&self, other: &Self) -> bool {
+        self.path == other.path || (self.remote.is_some() && self.remote == other.remote)
+    }
+
     /// One spelling for all the ways to write a remote: `host/owner/repo`, with no scheme, credentials or port.
     ///
     /// A project below the top of its repository adds `#` and its sub-path. Normalising twice changes nothing.

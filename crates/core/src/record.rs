@@ -1,6 +1,6 @@
 //! What all records share.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,18 @@ impl Stamp {
             lane,
             author: None,
         }
+    }
+
+    /// Refuses a time that a caller gave, if it is still to come: [`Stamp::follow`] would date every
+    /// later checkpoint after it. A few minutes are allowed for another machine's clock.
+    pub fn check_past(&self) -> Result<(), Invalid> {
+        if self.created_at.duration_since(time::now()) > SignedDuration::from_mins(5) {
+            return Err(Invalid(format!(
+                "{:.0} is in the future: give a time that has passed, or none for now",
+                self.created_at
+            )));
+        }
+        Ok(())
     }
 
     /// Moves a record that was made just now to after `latest`, if that lies in the future.

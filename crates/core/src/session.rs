@@ -115,10 +115,7 @@ impl Known {
     /// All that `state` holds stays, but for todos that the agent has closed and an older list of files.
     pub fn added_to(&self, state: &State) -> Option<State> {
         let mut fields = state.fields().clone();
-        let saved = match fields.get(StateList::Todos.key()) {
-            Some(Value::Array(items)) => items.clone(),
-            _ => state.list(StateList::Todos).into_iter().map(Value::from).collect(),
-        };
+        let saved = state.items(StateList::Todos);
         let mut todos = saved.clone();
         for todo in self.todos.iter().filter(|todo| !todo.open) {
             if !self.todos.iter().any(|other| other.open && other.text == todo.text) {

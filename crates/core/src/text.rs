@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Invalid, StoreError};
 
 /// The longest lane, model, phase, task or checkpoint name, in bytes.
@@ -15,6 +17,16 @@ pub const MAX_MESSAGE_BYTES: usize = 1024 * 1024;
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
+
+/// Whether `bytes` start with the byte order mark of UTF-16.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff")
+}
+
+/// A JSON string that is copied only if it holds an escape. Serde doesn't borrow a bare `Cow` inside an `Option`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// Bytes that [`decode`] can't give back, such as an accent in Windows-1252.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -110,6 +122,11 @@ pub fn thousands(count: u64) -> String {
         text.push(digit);
     }
     text
+}
+
+/// A count with its noun: `1 reply`, `1,200 replies`.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", thousands(count), if count == 1 { one } else { many })
 }
 
 #[cfg(test)]

@@ -168,10 +168,24 @@ impl Search<'_> {
             return Ok(Some(entry));
         }
         let path = self.env.claude_dir().join("settings.local.json");
-        match self.readable(&path, agent_config::read(&path))? {
-            Some(scope) => self.in_scope(&path, "", &scope, &disabled),
-            None => Ok(None),
+        if let Some(scope) = self.readable(&path, agent_config::read(&path))?
+            && let Some(entry) = self.in_scope(&path, "", &scope, &disabled)?
+        {
+            return Ok(Some(entry));
         }
+        self.refuse_users_tower().map(|()| None)
+    }
+
+    /// Whoever names a tower in their own `config.yaml` believes that their state goes there.
+    fn refuse_users_tower(&self) -> Result<(), DetectError> {
+        // What else is wrong with that file is for the commands that need it to say.
+        let Ok(Some(entry)) = in_settings(&Settings::user_path(&self.env.homes)) else {
+            return Ok(());
+        };
+        Err(DetectError::BadTower {
+            place: entry.source.place(),
+            reason: "only a project's file may name a tower: remove it here, then run `autopilot init --tower URL` or set AUTOPILOT_URL".into(),
+        })
     }
 
     /// Looks in the files that come with a repository.

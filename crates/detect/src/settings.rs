@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use autopilot_core::{Budget, Prices};
+use autopilot_core::{Budget, Prices, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -46,18 +46,25 @@ impl Settings {
 
     /// Reads one file. A missing or empty one sets nothing.
     pub fn read(path: &Path) -> Result<Self, DetectError> {
-        read_text(path)?.map_or_else(|| Ok(Self::default()), |text| Self::parse(path, &text))
+        if let Some(text) = read_text(path)? {
+            return Self::parse(path, &text);
+        }
+        // It may name a tower, so to pass over it would be a silent fall-back.
+        let misnamed = path.with_extension("yml");
+        if misnamed.is_file() {
+            let reason = "settings are read only from `config.yaml`: rename this file".to_owned();
+            return Err(DetectError::Syntax { path: misnamed, line: 1, reason });
+        }
+        Ok(Self::default())
     }
 
     /// Reads the text of the file at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, DetectError> {
-        serde_saphyr::from_str::<Option<Self>>(text).map(Option::unwrap_or_default).map_err(
-            |error| DetectError::Syntax {
-                path: path.to_owned(),
-                line: error.location().and_then(|at| usize::try_from(at.line()).ok()).unwrap_or(1),
-                reason: error.without_snippet().to_string(),
-            },
-        )
+        yaml::parse(text).map_err(|yaml::YamlError { line, reason }| DetectError::Syntax {
+            path: path.to_owned(),
+            line,
+            reason,
+        })
     }
 }
 

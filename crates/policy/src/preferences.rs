@@ -5,16 +5,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use autopilot_core::run::RunName;
-use autopilot_core::text;
-use figment::providers::{Format, Serialized};
+use autopilot_core::{text, yaml};
+use figment::providers::Serialized;
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider, Source};
-use serde::de::DeserializeOwned;
 
 use crate::McpPolicy;
 
 const FILE: &str = ".agents/preferences.yaml";
-const MAX_BYTES: u64 = 1024 * 1024;
 const POLICY: &str = "orchestration.mcp_policy";
 
 /// A preference that can't be used.
@@ -143,18 +141,6 @@ fn lookup(figment: &Figment, key: &str, wanted: &str) -> Result<Option<String>, 
     }
 }
 
-struct Yaml;
-
-impl Format for Yaml {
-    type Error = serde_saphyr::Error;
-
-    const NAME: &'static str = "YAML";
-
-    fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Self::Error> {
-        serde_saphyr::from_str(text)
-    }
-}
-
 /// The sections that concern runs. The rest of a file is other tools' business, whatever it holds.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
@@ -176,27 +162,34 @@ struct File {
 impl File {
     fn read(folder: &Path) -> Result<Self, PreferencesError> {
         let path = folder.join(FILE);
-        let error = |line: Option<u64>, reason: String| PreferencesError {
+        let error = |line: Option<usize>, reason: String| PreferencesError {
             place: format!("{}{}", path.display(), line.map_or(String::new(), |n| format!(":{n}"))),
             reason,
         };
-        let bytes =
-            path.metadata().and_then(|file| match file.is_file() && file.len() <= MAX_BYTES {
+        let bytes = path.metadata().and_then(|file| {
+            match file.is_file() && file.len() <= yaml::MAX_BYTES {
                 true => std::fs::read(&path),
                 false => Err(std::io::Error::other("it is not an ordinary file of at most 1 MiB")),
-            });
+            }
+        });
         let bytes = match bytes {
             Err(io) if matches!(io.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                let misnamed = path.with_extension("yml");
+                if misnamed.is_file() {
+                    return Err(PreferencesError {
+                        place: misnamed.display().to_string(),
+                        reason:
+                            "preferences are read only from `preferences.yaml`: rename this file"
+                                .into(),
+                    });
+                }
                 Vec::new()
             }
             bytes => bytes.map_err(|io| error(None, io.to_string()))?,
         };
         let Sections { orchestration, artifacts, project, repository, mcp_policy } =
-            <Yaml as Format>::from_str::<Option<Sections>>(&text::decode(&bytes))
-                .map_err(|yaml| {
-                    error(yaml.location().map(|at| at.line()), yaml.without_snippet().to_string())
-                })?
-                .unwrap_or_default();
+            yaml::parse(&text::decode(&bytes))
+                .map_err(|yaml| error(Some(yaml.line), yaml.reason))?;
         let like_policy = |key: &&String| {
             *key != "mcp_policy" && key.to_lowercase().replace(['_', '-', ' '], "") == "mcppolicy"
         };
@@ -225,7 +218,7 @@ impl File {
 
 impl Provider for File {
     fn metadata(&self) -> Metadata {
-        Metadata::from(Yaml::NAME, Source::File(self.path.clone()))
+        Metadata::from("YAML", Source::File(self.path.clone()))
     }
 
     fn data(&self) -> Result<Map<Profile, Dict>, figment::Error> {

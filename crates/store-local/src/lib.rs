@@ -4,6 +4,7 @@
 //!
 //! **Invariant:** nothing here needs an async runtime.
 
+mod durable;
 pub mod files;
 pub mod ledger;
 pub mod outbox;

@@ -1,18 +1,13 @@
 //! Opens the project's files and the user's ledger.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use autopilot_core::{NewProject, Store};
+use autopilot_core::NewProject;
 use autopilot_detect::Workspace;
-use autopilot_store_local::files::{Clearance, LocalStore, Site, StateDir};
+use autopilot_store_local::files::{self, LocalStore, Site, StateDir};
 
 use crate::context::Context;
-use crate::error::CliResult;
-
-pub(crate) fn open(ctx: &Context) -> CliResult<Arc<dyn Store>> {
-    Ok(Arc::new(store(ctx)))
-}
 
 /// The store of local mode, whichever back end was detected.
 pub(crate) fn store(ctx: &Context) -> LocalStore {
@@ -40,6 +35,6 @@ pub(crate) fn user(ctx: &Context) -> Option<String> {
 
 /// The project as any store registers it.
 pub(crate) fn describe(workspace: &Workspace) -> NewProject {
-    let description = Clearance::read(&StateDir::of(workspace.root())).description;
+    let description = files::description(&StateDir::of(workspace.root()));
     NewProject { description, ..workspace.describe() }
 }

@@ -11,7 +11,9 @@ mod write;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use autopilot_core::{ProjectId, Store, StoreResult};
+use autopilot_core::{
+    Checkpoint, CheckpointQuery, Lane, ProjectId, ProjectStatus, Store, StoreResult,
+};
 use autopilot_detect::{Detection, Workspace};
 use autopilot_store_local::outbox::{Courier, Outbox};
 
@@ -66,7 +68,7 @@ impl Backend {
         #[cfg(feature = "mcp")]
         let mut client = None;
         let store: Arc<dyn Store> = match &detection.tower {
-            None => local::open(ctx)?,
+            None => Arc::new(local::store(ctx)),
             #[cfg(feature = "mcp")]
             Some(tower) => client.insert(tower::open(ctx, tower)?).clone(),
             #[cfg(not(feature = "mcp"))]
@@ -124,6 +126,26 @@ impl Backend {
             Some(project) => Ok(project),
             None => self.store.project_register(&local::describe(&self.workspace)).await,
         }
+    }
+
+    /// The checkpoint to resume from in `lane`. It is noted for an outage.
+    pub(crate) async fn load(&self, lane: Option<&Lane>) -> StoreResult<Option<Checkpoint>> {
+        let Some(project) = self.project().await? else { return Ok(None) };
+        let found =
+            self.store.checkpoint_load(project, &CheckpointQuery::Latest(lane.cloned())).await?;
+        Ok(found.inspect(|found| self.note_checkpoint(lane, found)))
+    }
+
+    /// Where this project stands, if it is known as `project`. Its checkpoint is noted for an outage.
+    pub(crate) async fn status(
+        &self,
+        project: Option<ProjectId>,
+        lane: Option<&Lane>,
+    ) -> StoreResult<ProjectStatus> {
+        let Some(project) = project else { return Ok(ProjectStatus::default()) };
+        let status = self.store.project_status(project, lane).await?;
+        status.checkpoint.iter().for_each(|found| self.note_checkpoint(lane, found));
+        Ok(status)
     }
 
     /// The name that the caller's records have as their author, if it is known.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use autopilot_core::{Checkpoint, CheckpointQuery, CostQuery, Lane, ProjectId, StoreError, Totals};
+use autopilot_core::{Checkpoint, CostQuery, CostRecord, Lane, ProjectId, Totals};
 use autopilot_detect::Detection;
 use jiff::Timestamp;
 
@@ -26,6 +26,13 @@ pub(crate) struct Latest {
     pub(crate) outage: Option<String>,
 }
 
+impl Latest {
+    /// The phase that usage is filed under.
+    pub(crate) fn phase(&self) -> Option<String> {
+        Some(CostRecord::phase_tag(&self.checkpoint.as_ref()?.0.state.phase()?))
+    }
+}
+
 impl Backend {
     /// Gives up on a silent tower after `limit`. The calls after that fail at once.
     pub(crate) fn limit_wait(&mut self, limit: Duration) {
@@ -36,13 +43,8 @@ impl Backend {
 
     /// The checkpoint that loading gives; without the tower, the newest that is queued or was last seen.
     pub(crate) async fn latest(&self, lane: Option<&Lane>) -> CliResult<Latest> {
-        let load = async {
-            let Some(project) = self.project().await? else { return Ok(None) };
-            self.store.checkpoint_load(project, &CheckpointQuery::Latest(lane.cloned())).await
-        };
-        match load.await {
+        match self.load(lane).await {
             Ok(checkpoint) => {
-                checkpoint.iter().for_each(|seen| self.note_checkpoint(lane, seen));
                 // A caller that skips the outbox must still not go on from an older state than waits there.
                 let checkpoint = match self.catches_up {
                     false if let Some((queued, true)) = self.offline_checkpoint(lane)? => {
@@ -52,7 +54,7 @@ impl Backend {
                 };
                 Ok(Latest { checkpoint, outage: None })
             }
-            Err(error) if error.is_outage() || matches!(error, StoreError::TokenRefused(_)) => {
+            Err(error) if error.shuts_out() => {
                 let checkpoint = self.offline_checkpoint(lane)?.map(|(checkpoint, queued)| {
                     (checkpoint, if queued { Provenance::Queued } else { Provenance::LastSeen })
                 });

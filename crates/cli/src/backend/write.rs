@@ -28,6 +28,12 @@ impl From<Receipt> for Written {
 impl Backend {
     /// Stores a record in this project. Every command's writes come through here.
     pub(crate) async fn write(&self, record: Record) -> CliResult<Written> {
+        record.stamp().check_past()?;
+        self.write_at_any_time(record).await
+    }
+
+    /// [`Backend::write`] for a record that is dated by a stored one, which may be ahead of this clock.
+    pub(crate) async fn write_at_any_time(&self, record: Record) -> CliResult<Written> {
         record.check()?;
         let Some(courier) = &self.courier else {
             return Ok(self.store.write(self.registered().await?, record).await?.into());
@@ -113,14 +119,14 @@ impl Backend {
     }
 
     /// Notes the checkpoint that a tower gave for `lane`, to hand back while it is down.
-    pub(crate) fn note_checkpoint(&self, lane: Option<&Lane>, checkpoint: &Checkpoint) {
+    pub(super) fn note_checkpoint(&self, lane: Option<&Lane>, checkpoint: &Checkpoint) {
         if let Some(courier) = &self.courier {
             courier.note_checkpoint(&self.workspace.key(), lane, checkpoint);
         }
     }
 
     /// The best checkpoint that is queued or was last seen on the tower, and whether it is a queued one.
-    pub(crate) fn offline_checkpoint(
+    pub(super) fn offline_checkpoint(
         &self,
         lane: Option<&Lane>,
     ) -> StoreResult<Option<(Checkpoint, bool)>> {

@@ -112,9 +112,7 @@ impl<'a> Routes<'a> {
     }
 
     fn route_to(&mut self, workspace: Workspace, is_placed: bool) -> Route {
-        let (ours, theirs) = (self.ctx.workspace.key(), workspace.key());
-        let is_ours =
-            ours.path == theirs.path || (ours.remote.is_some() && ours.remote == theirs.remote);
+        let is_ours = self.ctx.workspace.key().is_same_project(&workspace.key());
         let ctx = self.context_in(workspace);
         // A model that this leaves unpriced is priced by a report, which also names the broken file.
         let prices = ctx.prices().unwrap_or_else(|_| self.all[0].prices.clone());

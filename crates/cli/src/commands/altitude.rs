@@ -1,8 +1,7 @@
 //! `autopilot altitude`.
 
 use autopilot_core::{
-    CostQuery, CostReport, GroupBy, Money, PhaseSummary, ProjectId, ProjectStatus, Totals, text,
-    time,
+    CostQuery, CostReport, GroupBy, Money, PhaseSummary, ProjectId, StoreError, Totals, text, time,
 };
 use autopilot_store_local::outbox::Waiting;
 use autopilot_store_local::zone;
@@ -10,7 +9,7 @@ use serde_json::json;
 
 use crate::backend::{self, Backend};
 use crate::context::Context;
-use crate::error::{CliError, CliResult};
+use crate::error::{CliError, CliResult, Exit};
 use crate::output::{Align, Table, Text, bar, checkpoint, style};
 
 #[derive(Debug, clap::Args)]
@@ -33,22 +32,25 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 async fn show(args: &Args, ctx: &Context, backend: &Backend) -> CliResult {
     let mut text = backend.banner(ctx, "ALTITUDE", "Flight status - position, progress and cost");
     let project = backend.project().await?;
-    let (status, costs) = match project {
-        Some(project) => stand(ctx, backend, project).await?,
-        None => Default::default(),
+    let status = backend.status(project, ctx.lane()?.as_ref()).await?;
+    let costs = match project {
+        Some(project) => costs(ctx, backend, project).await?,
+        None => Some(CostReport::default()),
     };
+    let (total, rows) = costs.map(|costs| (costs.total, costs.rows)).unzip();
     let state = status.checkpoint.as_ref().map(|checkpoint| &checkpoint.state);
-    let mut result = json!({ "source": backend.source(), "state": state, "total": costs.total, "flight": status.execution });
+    let mut result = json!({ "source": backend.source(), "state": state, "total": total, "flight": status.execution });
     if args.global {
         result["projects"] = all_projects(ctx, backend, &mut text).await?.into();
     } else {
         // A plan that can't be read is no reason to hide the rest.
         let plan = autopilot_store_local::plan::read(ctx.workspace.root())
             .inspect_err(|error| ctx.out.warn(error));
-        let phases = PhaseSummary::all(&plan.unwrap_or_default(), &status.tasks, &costs.rows);
+        let phases =
+            PhaseSummary::all(&plan.unwrap_or_default(), &status.tasks, &rows.unwrap_or_default());
         checkpoint::loaded(&mut text, status.checkpoint.as_ref(), &backend.viewer(ctx)?);
         render_phases(&phases, &mut text);
-        text.line(format_args!("\nCost: {}", cost(&costs.total)));
+        text.line(format_args!("\nCost: {}", total.as_ref().map_or("unknown".to_owned(), cost)));
         result["phases"] = json!(phases);
     }
     let waiting = backend.waiting()?;
@@ -58,17 +60,20 @@ async fn show(args: &Args, ctx: &Context, backend: &Backend) -> CliResult {
     ctx.out.result(&result, |out| *out = text)
 }
 
-async fn stand(
+/// The project's costs by phase, unless the server makes no reports. The position is worth showing without them.
+async fn costs(
     ctx: &Context,
     backend: &Backend,
     project: ProjectId,
-) -> CliResult<(ProjectStatus, CostReport)> {
-    let status = backend.store.project_status(project, ctx.lane()?.as_ref()).await?;
-    let costs = backend
-        .store
-        .cost_report(&CostQuery { by: GroupBy::Phase, ..CostQuery::all_of(project) })
-        .await?;
-    Ok((status, costs.priced(&ctx.prices()?)))
+) -> CliResult<Option<CostReport>> {
+    let query = CostQuery { by: GroupBy::Phase, ..CostQuery::all_of(project) };
+    match backend.store.cost_report(&query).await {
+        Err(error @ StoreError::MissingTool(_)) => {
+            ctx.out.warn(format_args!("costs are left out: {error}"));
+            Ok(None)
+        }
+        report => Ok(Some(report?.priced(&ctx.prices()?))),
+    }
 }
 
 fn cost(total: &Totals) -> String {
@@ -115,21 +120,35 @@ async fn all_projects(
     let mut table = Table::new(&[&left[..], &[("Cost", Align::Right)]].concat());
     let (zone, mut projects) = (zone::local(), Vec::new());
     for project in backend.store.projects().await? {
-        let (status, costs) = stand(ctx, backend, project.id).await?;
+        let stand = async {
+            let status = backend.store.project_status(project.id, ctx.lane()?.as_ref()).await?;
+            CliResult::Ok((status, costs(ctx, backend, project.id).await?.map(|costs| costs.total)))
+        };
+        let (status, total) = match stand.await {
+            // One project's damaged file must not hide the others.
+            Err(error) if !backend.is_tower() && error.exit == Exit::Failed => {
+                ctx.out.warn(format_args!("{} is left out: {}", project.details.name, error.cause));
+                continue;
+            }
+            stand => stand?,
+        };
         let state = status.checkpoint.map(|checkpoint| checkpoint.state);
         let field = |key| {
             state.as_ref().and_then(|state| state.text(key)).unwrap_or("-".into()).into_owned()
         };
-        let incomplete = if costs.total.unpriced_records > 0 { " + unpriced" } else { "" };
+        let cost = total.as_ref().map_or("-".to_owned(), |total| {
+            let incomplete = if total.unpriced_records > 0 { " + unpriced" } else { "" };
+            format!("{}{incomplete}", total.cost.rounded())
+        });
         table.row([
             project.details.name.clone(),
             field("phase"),
             field("task"),
             status.last_activity.map_or("-".to_owned(), |at| time::display(at, &zone)),
-            format!("{}{incomplete}", costs.total.cost.rounded()),
+            cost,
         ]);
         let (name, last_activity) = (project.details.name, status.last_activity);
-        projects.push(json!({ "id": project.id, "name": name, "state": state, "last_activity": last_activity, "total": costs.total }));
+        projects.push(json!({ "id": project.id, "name": name, "state": state, "last_activity": last_activity, "total": total }));
     }
     table.render(text);
     Ok(projects)

@@ -21,7 +21,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
         let project = backend.project().await?;
-        let latest = load::latest(ctx, backend).await?;
+        let latest = backend.load(ctx.lane()?.as_ref()).await?;
         let mut result = load::result(backend, latest.as_ref());
         let mut text =
             backend.banner(ctx, "COCKPIT", "Return to cockpit - resume flight from waypoint");

@@ -2,6 +2,7 @@
 
 use autopilot_detect::setup::{self, Wanted};
 use autopilot_detect::{BaseUrl, DetectError, Flags, Logins};
+use autopilot_store_local::files::StateDir;
 use serde_json::json;
 
 use crate::commands::hook;
@@ -33,7 +34,12 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         false => setup::install(
             &ctx.env,
             &ctx.workspace,
-            Wanted { hooks: hook::EVENTS, mcp: cfg!(feature = "mcp"), tower },
+            Wanted {
+                hooks: hook::EVENTS,
+                mcp: cfg!(feature = "mcp"),
+                tower,
+                linked_state: StateDir::of(ctx.workspace.root()).trusted_link()?.as_deref(),
+            },
         )?,
     };
     let mut list = Text::default();

@@ -25,7 +25,7 @@ const LATENESS: SignedDuration = SignedDuration::from_secs(30);
 )]
 pub(crate) struct Args {
     /// How many of the newest entries to show; 0 is all
-    #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
+    #[arg(long, short = 'n', default_value_t = 50, value_name = "N", value_parser = crate::args::limit)]
     limit: usize,
     /// Only entries from this time on: 2026-03-10, today, or an age such as 2h
     #[arg(long, value_name = "TIME")]
@@ -63,7 +63,7 @@ struct Listing<'a> {
 }
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
-    let page = PageQuery::first(if args.limit == 0 { usize::MAX } else { args.limit });
+    let page = PageQuery::first(args.limit);
     let query = LogQuery { since: parse_time(args.since.as_deref())?, grep: args.grep, page };
     backend::with(ctx, async |backend| {
         if args.follow {

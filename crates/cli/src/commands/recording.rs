@@ -1,6 +1,7 @@
 //! What the commands that write one record share.
 
 use autopilot_core::{Record, RecordId, Stamp, time};
+use autopilot_store_local::zone;
 use serde_json::json;
 
 use crate::backend::{self, Backend};
@@ -12,9 +13,9 @@ pub(crate) struct Identity {
     /// The record's id (a UUID), so that a retry stores it once
     #[arg(long)]
     id: Option<RecordId>,
-    /// When it happened, if not now: 2026-03-10T09:00:00Z, or an age such as 90m
+    /// When it happened, if before now: 2026-03-10T09:00:00Z, or an age such as 90m
     #[arg(long, value_name = "TIME")]
-    at: Option<String>,
+    pub(super) at: Option<String>,
 }
 
 impl Identity {
@@ -29,30 +30,31 @@ impl Identity {
 
 /// Reads a `--since` or an `--at` in the user's zone.
 pub(crate) fn parse_time(text: Option<&str>) -> CliResult<Option<jiff::Timestamp>> {
-    Ok(text
-        .map(|text| time::parse_since(text, time::now(), &autopilot_store_local::zone::local()))
-        .transpose()?)
+    text.map(|text| Ok(time::parse_since(text, time::now(), &zone::checked()?)?)).transpose()
 }
 
-/// Stores `record`. Only a checkpoint says so, unless JSON was asked for.
+/// Stores `record`, which is checked before the back end is chosen.
 pub(crate) fn store(ctx: &Context, record: Record) -> CliResult {
     record.check()?;
+    backend::with(ctx, async |backend| write(ctx, backend, record).await)
+}
+
+/// Writes `record`. Only a checkpoint says so, unless JSON was asked for.
+pub(crate) async fn write(ctx: &Context, backend: &Backend, record: Record) -> CliResult {
     let is_checkpoint = matches!(record, Record::Checkpoint(_));
-    backend::with(ctx, async |backend: &Backend| {
-        let written = backend.write(record).await?;
-        if is_checkpoint && !written.queued {
-            ctx.out.notice(match backend.is_tower() {
-                true => "Checkpoint saved via Control Tower",
-                false => "State saved locally",
-            });
-        }
-        let mut result = json!({ "source": backend.source(), "id": written.id });
-        if written.queued {
-            result["queued"] = true.into();
-        }
-        if let Some(path) = &written.path {
-            result["path"] = path.to_string_lossy().into();
-        }
-        ctx.out.result(&result, |_| {})
-    })
+    let written = backend.write(record).await?;
+    if is_checkpoint && !written.queued {
+        ctx.out.notice(match backend.is_tower() {
+            true => "Checkpoint saved via Control Tower",
+            false => "State saved locally",
+        });
+    }
+    let mut result = json!({ "source": backend.source(), "id": written.id });
+    if written.queued {
+        result["queued"] = true.into();
+    }
+    if let Some(path) = &written.path {
+        result["path"] = path.to_string_lossy().into();
+    }
+    ctx.out.result(&result, |_| {})
 }

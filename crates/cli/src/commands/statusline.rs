@@ -88,9 +88,12 @@ impl Status {
         let budget = ctx.budget()?;
         (self.max_cost, self.max_tokens) = (budget.max_cost, budget.max_tokens);
         let Some(project) = backend.project().await? else { return Ok(()) };
-        let flight = backend.store.project_status(project, lane.as_ref()).await?.execution;
         // A tower opens a flight with the first write, so only a budget gives a flight a meaning here.
-        let since = flight.map(|flight| flight.started_at).filter(|_| budget != Budget::default());
+        let flight = match budget == Budget::default() {
+            true => None,
+            false => backend.store.project_status(project, lane.as_ref()).await?.execution,
+        };
+        let since = flight.map(|flight| flight.started_at);
         let spent = backend.spent_since(ctx, project, since).await?;
         self.in_flight = since.is_some();
         self.budget_level = since.and(budget.check(&spent)).map(|reached| reached.level);
@@ -122,8 +125,7 @@ impl Status {
                 self.max_cost.filter(|_| self.in_flight).map(|limit| format!(" of {limit}"));
             let limit = limit.unwrap_or_default();
             parts.push((tone, format!("{scope} {}{more}{limit}", spent.cost.rounded())));
-            let used =
-                thousands(spent.tokens.input_tokens.saturating_add(spent.tokens.output_tokens));
+            let used = thousands(spent.tokens.budgeted().0);
             let limit = self.max_tokens.filter(|_| self.in_flight);
             parts.extend(limit.map(|limit| (tone, format!("{used} of {limit}"))));
         }

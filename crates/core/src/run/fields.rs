@@ -1,6 +1,5 @@
 //! Takes the fields of one JSON object by name, and notes what is wrong with each.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::value::BorrowedStrDeserializer;
@@ -8,7 +7,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::text::{excerpt, shorten};
+use crate::text::{Text, excerpt, shorten};
 
 /// An object whose values are not parsed until they are taken, since its `event` decides their types.
 pub(super) struct Fields<'a> {
@@ -18,11 +17,6 @@ pub(super) struct Fields<'a> {
     /// One `path: message` for each fault.
     pub(super) faults: Vec<String>,
 }
-
-/// A string that is borrowed unless it holds an escape.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 impl<'a> Fields<'a> {
     pub(super) fn parse(json: &'a str) -> Result<Self, serde_json::Error> {

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fields::{Fields, Text};
+use super::fields::Fields;
 use super::{Event, timestamp};
 use crate::Invalid;
-use crate::text::{MAX_MESSAGE_BYTES, check_size};
+use crate::text::{MAX_MESSAGE_BYTES, Text, check_size};
 
 /// Who writes an event down first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

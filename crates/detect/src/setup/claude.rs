@@ -6,8 +6,9 @@ use jsonc_parser::cst::{CstNode, CstObject};
 use jsonc_parser::json;
 use serde_json::Value;
 
-use super::Change;
 use super::json::{JsonFile, remove_if_empty};
+use super::{Change, inside};
+use crate::files::read_text;
 use crate::{DetectError, Environment};
 
 const SHARED: &str = ".claude/settings.json";
@@ -15,14 +16,9 @@ const SHARED: &str = ".claude/settings.json";
 /// The status line goes here, since one in the shared file would replace each teammate's own.
 const PERSONAL: &str = ".claude/settings.local.json";
 
-/// An event that the hook wants to hear of.
-#[derive(Debug, Clone, Copy)]
-pub struct HookEvent {
-    /// Claude Code's name for it.
-    pub name: &'static str,
-    /// Which of its occurrences, if not all.
-    pub matcher: Option<&'static str>,
-}
+/// What keeps that file out of git, which Claude Code sees to only if it makes the file itself.
+const IGNORE_FILE: &str = ".claude/.gitignore";
+const IGNORE_RULES: &str = "# Written by `autopilot init`.\nsettings.local.json\n";
 
 /// Whether a hook or status line runs `autopilot SUBCOMMAND`, by any path and with any flags.
 fn runs(handler: &Value, subcommand: &str) -> bool {
@@ -53,28 +49,25 @@ fn all_settings(env: &Environment, root: &Path) -> Result<Vec<Value>, DetectErro
 pub fn missing_hooks(
     env: &Environment,
     root: &Path,
-    events: &[HookEvent],
+    events: &[&'static str],
 ) -> Result<Vec<&'static str>, DetectError> {
     let settings = all_settings(env, root)?;
     Ok(events
         .iter()
-        .map(|event| event.name)
+        .copied()
         .filter(|name| !settings.iter().any(|file| has_hook(file, name)))
         .collect())
 }
 
-pub(super) fn add_hooks(root: &Path, events: &[HookEvent]) -> Result<Option<Change>, DetectError> {
+pub(super) fn add_hooks(root: &Path, events: &[&str]) -> Result<Option<Change>, DetectError> {
     let file = JsonFile::in_project(root, SHARED)?;
     let settings = file.value();
     let mut added = Vec::new();
-    for event in events.iter().filter(|event| !has_hook(&settings, event.name)) {
-        let groups = file.list(&file.object(&file.top, "hooks")?, event.name)?;
+    for event in events.iter().filter(|event| !has_hook(&settings, event)) {
+        let groups = file.list(&file.object(&file.top, "hooks")?, event)?;
         let handlers = json!([{ "type": "command", "command": "autopilot hook", "timeout": 10 }]);
-        groups.append(match event.matcher {
-            Some(matcher) => json!({ "matcher": matcher, "hooks": handlers }),
-            None => json!({ "hooks": handlers }),
-        });
-        added.push(event.name);
+        groups.append(json!({ "hooks": handlers }));
+        added.push(*event);
     }
     Ok(file.change(format!("run `autopilot hook` on {}", added.join(", "))))
 }
@@ -82,17 +75,23 @@ pub(super) fn add_hooks(root: &Path, events: &[HookEvent]) -> Result<Option<Chan
 pub(super) fn add_status_line(
     env: &Environment,
     root: &Path,
-) -> Result<Option<Change>, DetectError> {
+) -> Result<Vec<Option<Change>>, DetectError> {
     if all_settings(env, root)?.iter().any(|settings| settings.get("statusLine").is_some()) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let file = JsonFile::in_project(root, PERSONAL)?;
     file.top.append("statusLine", json!({ "type": "command", "command": "autopilot statusline" }));
-    Ok(file.change("show `autopilot statusline` as your status line"))
+    let path = inside(root, IGNORE_FILE)?;
+    let ignore = (!path.exists() && !root.join(PERSONAL).exists()).then(|| Change {
+        path,
+        summary: "keep your own settings out of git".into(),
+        content: Some(IGNORE_RULES.into()),
+    });
+    Ok(vec![file.change("show `autopilot statusline` as your status line"), ignore])
 }
 
 pub(super) fn remove(root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
-    let remove_from = |name| {
+    let remove_from = |name| -> Result<_, DetectError> {
         let file = JsonFile::in_project(root, name)?;
         let settings = file.value();
         if let Some(status_line) =
@@ -107,7 +106,15 @@ pub(super) fn remove(root: &Path) -> Result<Vec<Option<Change>>, DetectError> {
         }
         Ok(file.change("remove what runs autopilot"))
     };
-    [SHARED, PERSONAL].into_iter().map(remove_from).collect()
+    let (shared, personal) = (remove_from(SHARED)?, remove_from(PERSONAL)?);
+    let is_gone = personal.as_ref().is_some_and(|change| change.content.is_none());
+    let path = inside(root, IGNORE_FILE)?;
+    let ignore = (is_gone && read_text(&path)?.as_deref() == Some(IGNORE_RULES)).then(|| Change {
+        path,
+        summary: "remove the rule for git".into(),
+        content: None,
+    });
+    Ok(vec![shared, personal, ignore])
 }
 
 fn remove_hook(hooks: &CstObject, event: &str) {

@@ -8,7 +8,7 @@ mod servers;
 
 use std::path::{Path, PathBuf};
 
-pub use claude::{HookEvent, missing_hooks};
+pub use claude::missing_hooks;
 pub use servers::registered_with;
 
 use crate::files::{Access, read_to_rewrite, replace_file};
@@ -18,11 +18,13 @@ use crate::{BaseUrl, DetectError, Environment, Settings, Workspace};
 #[derive(Debug, Clone, Copy)]
 pub struct Wanted<'a> {
     /// The events that `autopilot hook` handles.
-    pub hooks: &'a [HookEvent],
+    pub hooks: &'a [&'a str],
     /// Whether this build has `autopilot mcp` to register.
     pub mcp: bool,
     /// The team's tower. Without one, any that is configured stays.
     pub tower: Option<&'a BaseUrl>,
+    /// The folder that `.autopilot` is a link to, if the user has trusted that link.
+    pub linked_state: Option<&'a Path>,
 }
 
 /// A change to one file.
@@ -53,11 +55,12 @@ pub fn install(
     wanted: Wanted<'_>,
 ) -> Result<Vec<Change>, DetectError> {
     let root = workspace.root();
-    let mut changes = vec![
-        settings(root, wanted.tower)?,
-        claude::add_hooks(root, wanted.hooks)?,
-        claude::add_status_line(env, root)?,
-    ];
+    let config = match wanted.linked_state {
+        Some(folder) => inside(folder, "config.yaml")?,
+        None => inside(root, ".autopilot/config.yaml")?,
+    };
+    let mut changes = vec![settings(config, wanted.tower)?, claude::add_hooks(root, wanted.hooks)?];
+    changes.extend(claude::add_status_line(env, root)?);
     if wanted.mcp {
         changes.extend(servers::add(env, root)?);
     }
@@ -91,11 +94,10 @@ const NEW_SETTINGS: &str = "\
 #   max_cost: 50
 ";
 
-fn settings(root: &Path, tower: Option<&BaseUrl>) -> Result<Option<Change>, DetectError> {
-    let path = inside(root, ".autopilot/config.yaml")?;
+fn settings(path: PathBuf, tower: Option<&BaseUrl>) -> Result<Option<Change>, DetectError> {
     let old = read_to_rewrite(&path)?;
     let text = old.as_deref().unwrap_or(NEW_SETTINGS);
-    let current = Settings::parse(&path, text)?.tower;
+    let current = Settings::read(&path)?.tower;
     let Some(tower) =
         tower.filter(|&tower| current.and_then(|url| url.parse().ok()).as_ref() != Some(tower))
     else {

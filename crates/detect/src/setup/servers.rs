@@ -20,7 +20,7 @@ const CODEX_FILE: &str = ".codex/config.toml";
 const CODEX_KEY: &str = "mcp_servers";
 
 /// Codex gives a server only the variables that its entry names. Without these it would use another back end.
-const CODEX_VARIABLES: [&str; 7] = [
+const CODEX_VARIABLES: [&str; 9] = [
     "AUTOPILOT_URL",
     "AUTOPILOT_TOKEN",
     "AUTOPILOT_HOME",
@@ -28,6 +28,8 @@ const CODEX_VARIABLES: [&str; 7] = [
     "AUTOPILOT_LOCAL",
     "AUTOPILOT_TRUST",
     "AUTOPILOT_MCP_POLICY",
+    "AUTOPILOT_ALLOW_HTTP",
+    "AUTOPILOT_TIMEOUT",
 ];
 
 /// An agent that lists its servers in JSON.

@@ -1,24 +1,30 @@
 //! A project's `.autopilot/` folder. Every read and write in it goes through here.
 //!
 //! The folder may come from a clone, so a symbolic link in it is refused and never followed. If it is
-//! itself a link, it is only read.
+//! itself a link, it is only read until the user trusts that link.
 
 use std::fs::{File, Metadata, OpenOptions};
-use std::io::{Error, ErrorKind, Read, Write};
+use std::io::{Error, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 use autopilot_core::{RecordId, StoreError, StoreResult, text};
+
+use crate::durable::{self, sync_parent};
 
 /// The largest file that is read whole, logs aside.
 const MAX_BYTES: u64 = 32 * 1024 * 1024;
 
 const LOCK: &str = ".lock";
 
+/// In a folder that a project's `.autopilot` links to: the links that may be written through, one to a line.
+/// A clone can bring a link along, but can't put this file where that leads.
+const TRUSTED_LINKS: &str = ".trusted-links";
+
 /// What git must be told: to keep both sides of a log, and to pass over locks and half-written files.
-const GIT_RULES: [(&str, [&str; 2]); 2] = [
-    (".gitattributes", ["progress.md merge=union", "token-usage.md merge=union"]),
-    (".gitignore", [LOCK, ".*.md.??????"]),
+const GIT_RULES: [(&str, &[&str]); 2] = [
+    (".gitattributes", &["progress.md merge=union", "token-usage.md merge=union"]),
+    (".gitignore", &[LOCK, TRUSTED_LINKS, ".*.md.??????"]),
 ];
 
 /// `.autopilot/`, or a folder in it. It may not exist yet.
@@ -30,7 +36,7 @@ pub struct StateDir {
 
 /// The right to change the state files. The system takes it back from a process that dies.
 #[derive(Debug)]
-pub struct Lock {
+pub(crate) struct Lock {
     _file: File,
 }
 
@@ -42,12 +48,12 @@ impl StateDir {
     }
 
     /// Where it is.
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// The folder in this one for `name`, which may be any text: what can't be in a file name is encoded.
-    pub fn subfolder(&self, name: &str) -> Self {
+    pub(crate) fn subfolder(&self, name: &str) -> Self {
         let mut safe = String::new();
         for (index, c) in name.char_indices() {
             let is_inner_dot = c == '.' && index > 0 && index + 1 < name.len();
@@ -64,7 +70,7 @@ impl StateDir {
     }
 
     /// The folders in this one. A link to a folder is among them, so that it is refused and not overlooked.
-    pub fn subfolders(&self) -> Vec<Self> {
+    pub(crate) fn subfolders(&self) -> Vec<Self> {
         let entries = self.path.read_dir().into_iter().flatten().flatten();
         entries
             .filter(|entry| {
@@ -75,10 +81,13 @@ impl StateDir {
     }
 
     /// Makes the folder and those above it, if they aren't there.
-    pub fn create(&self) -> StoreResult<&Path> {
+    pub(crate) fn create(&self) -> StoreResult<&Path> {
         let folders: Vec<_> =
             self.path.ancestors().take_while(|path| path.starts_with(&self.top)).collect();
         for folder in folders.into_iter().rev() {
+            if folder == self.top && self.trusted_link()?.is_some() {
+                continue;
+            }
             let create = || match inspect(folder)? {
                 Some(_) => Ok(()),
                 None => match std::fs::create_dir(folder) {
@@ -91,12 +100,53 @@ impl StateDir {
         Ok(&self.path)
     }
 
+    fn top(&self) -> Self {
+        Self { top: self.top.clone(), path: self.top.clone() }
+    }
+
+    /// Where `.autopilot` leads, if it is a symbolic link.
+    fn link(&self) -> StoreResult<Option<PathBuf>> {
+        let target = self.top.is_symlink().then(|| self.top.canonicalize());
+        target.transpose().map_err(|error| {
+            let cause = format!(
+                "it is a symbolic link that leads nowhere ({error}): make its folder, or remove it"
+            );
+            StoreError::io(&self.top)(Error::other(cause))
+        })
+    }
+
+    /// Where `.autopilot` leads, if it is a symbolic link. One that the user hasn't trusted is an error.
+    pub fn trusted_link(&self) -> StoreResult<Option<PathBuf>> {
+        let Some(target) = self.link()? else { return Ok(None) };
+        let trusted = self.top().read(TRUSTED_LINKS)?.unwrap_or_default();
+        if trusted.lines().any(|link| link == self.top.to_string_lossy()) {
+            return Ok(Some(target));
+        }
+        Err(StoreError::io(&self.top)(Error::other(format!(
+            "it is a symbolic link to {}; if you want flight state written there, run `autopilot trust --link`",
+            target.display()
+        ))))
+    }
+
+    /// Lets writes follow `.autopilot` to where it now leads, or ends that. Gives that folder, if it is a link.
+    pub fn trust_link(&self, trust: bool) -> StoreResult<Option<PathBuf>> {
+        let Some(target) = self.link()? else { return Ok(None) };
+        let (top, own) = (self.top(), self.top.to_string_lossy());
+        let old = top.read_to_rewrite(TRUSTED_LINKS)?;
+        let links = old.lines().filter(|link| *link != own).chain(trust.then_some(&*own));
+        let new: String = links.flat_map(|link| [link, "\n"]).collect();
+        if new != old {
+            top.stage(TRUSTED_LINKS, new)?.commit()?;
+        }
+        Ok(Some(target))
+    }
+
     /// Makes the folder, waits until no other writer is at work in the project, and sets git's rules.
-    pub fn lock(&self) -> StoreResult<Lock> {
+    pub(crate) fn lock(&self) -> StoreResult<Lock> {
         self.create()?;
-        let top = Self { top: self.top.clone(), path: self.top.clone() };
-        let file = top.open_to_append(LOCK)?;
-        file.lock().map_err(StoreError::io(&self.top.join(LOCK)))?;
+        let top = self.top();
+        let (path, file) = top.open_to_append(LOCK)?;
+        file.lock().map_err(StoreError::io(&path))?;
         for (name, rules) in GIT_RULES {
             let old = top.read(name)?.unwrap_or_default();
             let missing =
@@ -111,12 +161,14 @@ impl StateDir {
     }
 
     /// The path of the file `name`, and what is there now, unless that is a link or no ordinary file.
-    pub fn file(&self, name: &str) -> StoreResult<(PathBuf, Option<Metadata>)> {
+    ///
+    /// A markdown file is found in any letter case, as it is on macOS and Windows.
+    pub(crate) fn file(&self, name: &str) -> StoreResult<(PathBuf, Option<Metadata>)> {
         for folder in self.path.ancestors().take_while(|folder| *folder != self.top) {
             inspect(folder).map_err(StoreError::io(folder))?;
         }
-        let path = self.path.join(name);
-        let check = || {
+        let mut path = self.path.join(name);
+        let mut check = || {
             if !Path::new(name)
                 .components()
                 .map(|part| matches!(part, Component::Normal(_)))
@@ -124,7 +176,14 @@ impl StateDir {
             {
                 return Err(Error::other("that is not a file's name"));
             }
-            match inspect(&path)? {
+            let mut found = inspect(&path)?;
+            if found.is_none()
+                && let Some(other) = self.in_another_case(name)
+            {
+                path = other;
+                found = inspect(&path)?;
+            }
+            match found {
                 Some(metadata) if !metadata.is_file() => {
                     Err(Error::other("it is not an ordinary file"))
                 }
@@ -135,28 +194,33 @@ impl StateDir {
         Ok((path, metadata))
     }
 
+    fn in_another_case(&self, name: &str) -> Option<PathBuf> {
+        name.strip_suffix(".md")?;
+        let entries = self.path.read_dir().ok()?.flatten();
+        let named = entries.filter(|entry| entry.file_name().eq_ignore_ascii_case(name));
+        named.map(|entry| entry.path()).min()
+    }
+
     /// Opens the file `name` to read it, if it is there.
-    pub fn open(&self, name: &str) -> StoreResult<Option<File>> {
+    pub(crate) fn open(&self, name: &str) -> StoreResult<Option<(PathBuf, File)>> {
         let (path, Some(_)) = self.file(name)? else { return Ok(None) };
         match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            result => result.map(Some).map_err(StoreError::io(&path)),
+            Err(error) => Err(StoreError::io(&path)(error)),
+            Ok(file) => Ok(Some((path, file))),
         }
     }
 
     /// Opens the file `name` to read it and add to it. [`StateDir::create`] comes first.
-    pub fn open_to_append(&self, name: &str) -> StoreResult<File> {
+    pub(crate) fn open_to_append(&self, name: &str) -> StoreResult<(PathBuf, File)> {
         let (path, _) = self.file(name)?;
-        OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(&path)
-            .map_err(StoreError::io(&path))
+        let file = OpenOptions::new().read(true).append(true).create(true).open(&path);
+        let file = file.map_err(StoreError::io(&path))?;
+        Ok((path, file))
     }
 
     /// The text of the file `name`, if it is there.
-    pub fn read(&self, name: &str) -> StoreResult<Option<String>> {
+    pub(crate) fn read(&self, name: &str) -> StoreResult<Option<String>> {
         Ok(self.read_bytes(name)?.map(|bytes| text::decode(&bytes).into_owned()))
     }
 
@@ -168,7 +232,7 @@ impl StateDir {
     }
 
     pub(super) fn read_bytes(&self, name: &str) -> StoreResult<Option<Vec<u8>>> {
-        let Some(mut file) = self.open(name)? else { return Ok(None) };
+        let Some((path, mut file)) = self.open(name)? else { return Ok(None) };
         let mut read = || {
             if file.metadata()?.len() > MAX_BYTES {
                 return Err(Error::other("it is larger than 32 MiB"));
@@ -177,19 +241,18 @@ impl StateDir {
             file.read_to_end(&mut bytes)?;
             Ok(Some(bytes))
         };
-        read().map_err(StoreError::io(&self.path.join(name)))
+        read().map_err(StoreError::io(&path))
     }
 
     /// Writes the next content of the file `name` beside it. [`StateDir::create`] comes first.
-    pub fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> StoreResult<Staged> {
+    pub(crate) fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> StoreResult<Staged> {
         let (path, metadata) = self.file(name)?;
         let stage = || {
             // A rename would replace a file that its owner has protected.
             if metadata.is_some_and(|metadata| metadata.permissions().readonly()) {
                 return Err(Error::new(ErrorKind::PermissionDenied, "the file is read-only"));
             }
-            let mut file = AtomicWriteFile::open(&path)?;
-            file.write_all(content.as_ref()).map(|()| file)
+            durable::stage(&path, content.as_ref())
         };
         Ok(Staged { file: stage().map_err(StoreError::io(&path))?, path })
     }
@@ -197,14 +260,14 @@ impl StateDir {
 
 /// A file's next content. Dropping it leaves the file as it was.
 #[derive(Debug)]
-pub struct Staged {
+pub(crate) struct Staged {
     file: AtomicWriteFile,
     path: PathBuf,
 }
 
 impl Staged {
     /// Puts the content in place, atomically and durably, and gives the file's path.
-    pub fn commit(self) -> StoreResult<PathBuf> {
+    pub(crate) fn commit(self) -> StoreResult<PathBuf> {
         self.file.commit().map_err(StoreError::io(&self.path))?;
         Ok(self.path)
     }
@@ -217,13 +280,5 @@ fn inspect(path: &Path) -> std::io::Result<Option<Metadata>> {
         )),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
-    }
-}
-
-/// Makes a new name durable: it lives in the folder, not in the file. Windows has no such call, or need.
-pub(crate) fn sync_parent(path: &Path) -> std::io::Result<()> {
-    match path.parent() {
-        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
-        _ => Ok(()),
     }
 }

@@ -7,13 +7,14 @@
 mod checkpoint;
 mod clearance;
 mod folder;
+pub(crate) mod front_matter;
 mod log;
 mod mark;
-pub mod markdown;
+pub(crate) mod markdown;
 mod store;
-pub mod values;
+pub(crate) mod values;
 
-pub use clearance::Clearance;
-pub(crate) use folder::sync_parent;
-pub use folder::{Lock, Staged, StateDir};
+pub use clearance::description;
+pub use folder::StateDir;
+use folder::{Lock, Staged};
 pub use store::{LocalStore, Site};

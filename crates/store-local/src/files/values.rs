@@ -1,6 +1,6 @@
 //! The many spellings of money, token counts and times.
 
-use autopilot_core::Money;
+use autopilot_core::{Money, TokenCount};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::markdown::plain;
 
 /// Whether `text` says "no value": `-`, `—`, `None`, `N/A` or nothing.
-pub fn is_blank(text: &str) -> bool {
+pub(crate) fn is_blank(text: &str) -> bool {
     let word = plain(text).trim_matches(['(', ')', '.']);
     ["", "-", "–", "—", "none", "none yet", "n/a"]
         .iter()
@@ -34,45 +34,33 @@ fn number(text: &str) -> Option<(String, &str)> {
 }
 
 /// Reads `$0.32`, `~$0.04`, `+$0.08`, `**$0.38**` or `$0.12 avg`.
-pub fn money(text: &str) -> Option<Money> {
-    number(text)?.0.parse().ok()
-}
-
-/// Reads `1200` or `1,200`, and nothing else.
-fn whole_number(text: &str) -> Option<u64> {
-    let mut groups = text.split(',');
-    groups.next()?.parse().ok().filter(|&first| first > 0 || !text.contains(',')).and_then(
-        |first| {
-            groups.try_fold(first, |count: u64, group| {
-                count
-                    .checked_mul(1000)?
-                    .checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
-            })
-        },
-    )
+pub(crate) fn money(text: &str) -> Option<Money> {
+    // What we write ourselves needs no search for the number.
+    match text.strip_prefix('$') {
+        Some(digits)
+            if digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+                && let Ok(money) = digits.parse() =>
+        {
+            Some(money)
+        }
+        _ => number(text)?.0.parse().ok(),
+    }
 }
 
 /// Reads `245,382`, `45K`, `~1.5K tokens` or `1.2M`.
-pub fn tokens(text: &str) -> Option<u64> {
-    if let Some(count) = whole_number(text) {
+pub(crate) fn tokens(text: &str) -> Option<u64> {
+    if let Some(TokenCount(count)) = TokenCount::whole(text) {
         return Some(count);
     }
     let (digits, rest) = number(text)?;
     let unit = rest.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or("");
-    let scale = match unit {
-        "k" | "K" => 1_000,
-        "m" | "M" => 1_000_000,
-        _ => 1,
-    };
-    // Money is a decimal number with the same rule about commas.
-    let millionths = u128::from(digits.parse::<Money>().ok()?.micros()) * scale;
-    // `1.234` may be a thousand and more, so a fraction of a token is refused.
-    u64::try_from(millionths / 1_000_000).ok().filter(|_| millionths.is_multiple_of(1_000_000))
+    let scale = if matches!(unit, "k" | "K" | "m" | "M") { unit } else { "" };
+    (digits + scale).parse().ok().map(|TokenCount(count)| count)
 }
 
 /// A time as it was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum When {
+pub(crate) enum When {
     /// With its offset from UTC.
     Exact(Timestamp),
     /// A date, perhaps with a time of day, in the writer's zone.
@@ -83,7 +71,7 @@ pub enum When {
 
 impl When {
     /// The instant, taking a local time to be in this machine's zone. A time of day alone has none.
-    pub fn instant(self) -> Option<Timestamp> {
+    pub(crate) fn instant(self) -> Option<Timestamp> {
         match self {
             Self::Exact(instant) => Some(instant),
             Self::Local(local) => crate::zone::local().to_timestamp(local).ok(),
@@ -93,7 +81,7 @@ impl When {
 }
 
 /// Reads a time and nothing else. A date such as `01/02/2026`, which may be two days, is not read.
-pub fn time(text: &str) -> Option<When> {
+pub(crate) fn time(text: &str) -> Option<When> {
     let text = plain(text).trim_matches(['[', ']', '(', ')', ':', ',', '`', '*']);
     if text.len() < 4 || !text.contains([':', '-', '/', '.', ' ']) {
         return None;
@@ -140,7 +128,7 @@ fn is_month(word: &str) -> bool {
 }
 
 /// The time that `text` starts with, and what follows it.
-pub fn leading_time(text: &str) -> Option<(When, &str)> {
+pub(crate) fn leading_time(text: &str) -> Option<(When, &str)> {
     let text = text.trim();
     // Most lines start with no time, and this spares them the attempts below.
     let first = text.trim_start_matches(['[', '(', '`', '*', '_']).split([' ', '\t']).next()?;

@@ -99,11 +99,6 @@ impl Ledger {
     pub fn put(&self, key: &str, value: &str) -> StoreResult<()> {
         self.write(vec![put(key.to_owned(), value.to_owned())]).map(drop)
     }
-
-    /// Takes `key` out of the cache.
-    pub fn remove(&self, key: &str) -> StoreResult<()> {
-        self.write(vec![sql!("DELETE FROM cache WHERE key = $1", key)]).map(drop)
-    }
 }
 
 fn put(key: String, value: String) -> Statement {

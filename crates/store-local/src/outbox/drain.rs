@@ -40,7 +40,7 @@ impl Delivery {
             ));
         }
         match self.stopped {
-            Some(error) if error.is_outage() || matches!(error, StoreError::TokenRefused(_)) => {
+            Some(error) if error.shuts_out() => {
                 return Err(error);
             }
             Some(error) => warnings.push(format!("the outbox was not emptied: {error}")),
@@ -246,11 +246,9 @@ impl Courier {
         let mut history = history.into_iter().peekable();
         while history.peek().is_some() {
             let (mut batch, mut bytes) = (Vec::new(), 0);
-            while let Some(mut record) =
+            while let Some(record) =
                 history.next_if(|_| batch.len() < BATCH_ROWS && bytes < BATCH_BYTES)
             {
-                // A local flight means nothing to the tower.
-                record.stamp_mut().execution_id = None;
                 bytes += to_json(&record)?.len();
                 batch.push(record);
             }

@@ -28,10 +28,12 @@ pub use drain::Delivery;
 pub use review::{Queued, Waiting};
 pub(crate) use untracked::Untracked;
 
-use crate::files::sync_parent;
+use crate::durable::sync_parent;
 use crate::ledger::Ledger;
 use crate::sql;
 use crate::sql::Statement;
+
+const CACHE_KIB: i64 = 2048;
 
 /// One user's outbox. Making one costs nothing, and clones share the ledger once it is open.
 #[derive(Debug, Clone)]
@@ -118,6 +120,8 @@ impl Outbox {
             return Ok(ledger);
         }
         let ledger = Ledger::open(&self.data_folder)?;
+        // Rows are written once and read once, so a large cache would only fill with all of them.
+        ledger.with(|connection| connection.pragma_update(None, "cache_size", -CACHE_KIB))?;
         Ok(self.ledger.get_or_init(|| ledger))
     }
 

@@ -3,15 +3,13 @@
 //! The one last seen in each lane is kept in a small file, since every save and load on a tower notes it.
 //! A file that is missing, damaged or can't be written is only a checkpoint that isn't known.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
 use autopilot_core::{Checkpoint, Lane, ProjectKey, Record, RecordId, StoreError, StoreResult};
 use serde::{Deserialize, Serialize};
 
 use super::{Courier, to_json};
-use crate::sql;
+use crate::{durable, sql};
 
 const VERSION: u32 = 1;
 
@@ -52,10 +50,7 @@ impl Courier {
         let write = || {
             self.outbox.create_folder()?;
             let json = to_json(&Seen { version: VERSION, checkpoint: Some(seen) })?;
-            let mut file = AtomicWriteFile::open(&path).map_err(StoreError::io(&path))?;
-            file.write_all(json.as_bytes())
-                .and_then(|()| file.commit())
-                .map_err(StoreError::io(&path))
+            durable::replace(&path, json.as_bytes()).map_err(StoreError::io(&path))
         };
         if let Err(error) = write() {
             tracing::debug!("the checkpoint was not noted for outages: {error}");

@@ -1,7 +1,7 @@
 //! Showing what waits, and dealing with what was set aside.
 
 use autopilot_core::StoreResult;
-use autopilot_core::text::thousands;
+use autopilot_core::text::counted;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -32,9 +32,7 @@ impl Waiting {
                 "waiting for another tower, user or project: see `autopilot sync --list`",
             ),
         ];
-        let sentence = |(count, what)| {
-            format!("{} record{} {what}", thousands(count), if count == 1 { "" } else { "s" })
-        };
+        let sentence = |(count, what)| format!("{} {what}", counted(count, "record", "records"));
         kinds.into_iter().filter(|&(count, _)| count > 0).map(sentence).collect()
     }
 }

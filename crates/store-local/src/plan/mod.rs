@@ -1,7 +1,7 @@
 //! Flight plans on disk: `.autopilot/phases/`, and what `flightplan.md` adds to it.
 
-mod front_matter;
 mod route;
+mod strays;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,9 @@ pub fn read(root: &Path) -> StoreResult<Plan> {
             }
         }
         reader.loose_definitions(phases)?;
+        strays::refuse_in_phases(phases)?;
     }
+    strays::refuse_at_top(&top)?;
     reader.loose_definitions(&top)?;
     if let Some(text) = top.read("flightplan.md")?.or(top.read("roadmap.md")?) {
         reader.summary(&Document::parse(&text).root());
@@ -41,11 +43,11 @@ pub fn read(root: &Path) -> StoreResult<Plan> {
 /// Opens the file `name` in `.autopilot/logs/`, which git passes over, to add to it.
 pub fn open_log(root: &Path, name: &str) -> StoreResult<(PathBuf, File)> {
     let logs = StateDir::of(root).subfolder("logs");
-    let path = logs.create()?.join(name);
+    logs.create()?;
     if logs.read(".gitignore")?.is_none() {
         logs.stage(".gitignore", "*\n")?.commit()?;
     }
-    Ok((path, logs.open_to_append(name)?))
+    logs.open_to_append(name)
 }
 
 fn file_name(path: &Path) -> String {

@@ -4,26 +4,43 @@ use std::path::Path;
 
 use autopilot_core::{Route, RouteId, StoreError, StoreResult, leading_number};
 
-use super::front_matter::FrontMatter;
 use super::{named_phases, title};
+use crate::files::front_matter::FrontMatter;
 use crate::files::markdown::{Document, Section};
 use crate::files::values;
 
+/// The words of a file's name, without their numbers.
+pub(super) fn words(stem: &str) -> impl Iterator<Item = &str> {
+    let words =
+        stem.split(['-', '_', ' ', '.']).map(|word| word.trim_end_matches(char::is_numeric));
+    words.filter(|word| !word.is_empty())
+}
+
+/// Whether the name is that of a report on a route, as `01-SUMMARY.md` is and `route-02-summary-page.md` isn't.
+fn is_report(stem: &str) -> bool {
+    let reports = |word| matches!(word, "logbook" | "summary" | "verification" | "research");
+    match words(stem).next() {
+        Some("route") => words(stem).last().is_some_and(reports),
+        _ => words(stem).any(reports),
+    }
+}
+
 /// Reads a file in the folder of `phase`. `None` means that it is some other kind of file.
 pub(super) fn parse(phase: u32, stem: &str, path: &Path, text: &str) -> StoreResult<Option<Route>> {
-    let words: Vec<_> = stem.split(['-', '_', ' ', '.']).collect();
-    if words.iter().any(|word| matches!(*word, "logbook" | "summary" | "verification" | "research"))
-    {
+    if stem.starts_with('_') || is_report(stem) {
         return Ok(None);
     }
-    let named_as_route = words
-        .iter()
-        .any(|word| matches!(word.trim_end_matches(char::is_numeric), "route" | "plan"));
+    let named_as_route = words(stem).any(|word| matches!(word, "route" | "plan"));
+    let numbers_itself = |line: &str| line.starts_with("plan:") || line.starts_with("wave:");
     let front = match FrontMatter::parse(path, text) {
         Ok(front) if named_as_route || front.has("plan") || front.has("wave") => front,
-        Err(error) if named_as_route => return Err(error),
+        Err(error) if named_as_route || text.lines().any(numbers_itself) => return Err(error),
         _ => return Ok(None),
     };
+    if text.trim().is_empty() {
+        let reason = "this route is empty: write its work into it, or remove it".into();
+        return Err(StoreError::Damaged { path: path.to_owned(), line: 1, reason });
+    }
     let document = Document::parse(text);
     if let Some(line) = document.conflict() {
         return Err(StoreError::Damaged {

@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Error, ErrorKind, Write};
+use std::io::{Error, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
 use autopilot_core::run::{
     AnyIndex, Event, Line, Log, Logged, NewRun, RunHead, RunIndex, RunName, RunPush, RunState,
     RunStatus, Seq, Writer,
@@ -13,7 +12,7 @@ use autopilot_core::run::{
 use autopilot_core::{Invalid, NewProject, StoreError, StoreResult, text, time};
 
 use super::log_file::LogFile;
-use crate::files::sync_parent;
+use crate::durable::{self, sync_parent};
 
 const INDEX: &str = "run-index.json";
 const OLDEST_INDEX: &str = "status.json";
@@ -92,19 +91,10 @@ impl RunFolder {
         })
     }
 
-    fn replace(&self, name: &str, content: &str) -> StoreResult<()> {
-        let path = self.0.join(name);
-        let replace = || {
-            let mut file = AtomicWriteFile::open(&path)?;
-            file.write_all(content.as_bytes())?;
-            file.commit()
-        };
-        replace().map_err(StoreError::io(&path))
-    }
-
     fn write_index(&self, index: &RunIndex) -> StoreResult<()> {
         let json = serde_json::to_string_pretty(index).map_err(|json| Invalid(json.to_string()))?;
-        self.replace(INDEX, &(json + "\n"))
+        let path = self.0.join(INDEX);
+        durable::replace(&path, (json + "\n").as_bytes()).map_err(StoreError::io(&path))
     }
 
     /// Gives a folder that has no index its record, with `tower` as where later events go.

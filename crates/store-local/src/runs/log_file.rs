@@ -68,7 +68,7 @@ impl LogFile {
     /// Makes the log fit to append to when its [`LogFile::tail`] wasn't, and gives its bytes.
     pub(super) fn mend(&mut self) -> StoreResult<Vec<u8>> {
         let bytes = self.bytes()?;
-        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        if text::is_utf16(&bytes) {
             let reason = "the log was saved as UTF-16: save it as UTF-8 to add to it".into();
             return Err(StoreError::Damaged { path: self.path.clone(), line: 1, reason });
         }

@@ -18,8 +18,7 @@ impl Courier {
         let mut known = HashMap::new();
         move |root| {
             *known.entry(root.to_owned()).or_insert_with(|| {
-                let key = self.remote.project_at(Path::new(root)).key;
-                key.path == project.path || (key.remote.is_some() && key.remote == project.remote)
+                self.remote.project_at(Path::new(root)).key.is_same_project(project)
             })
         }
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use autopilot_core::text::Text;
 use autopilot_core::{RecordId, Tokens};
 use jiff::Timestamp;
 use memchr::memmem::Finder;
@@ -13,10 +14,6 @@ use super::{Reply, Setting, UNKNOWN_MODEL, Unreadable, lines, plausible};
 
 /// Inside a JSON string its quotes would be escaped, so this matches nothing that anybody typed.
 static USAGE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b"\"usage\""));
-
-/// Text that is copied only if it holds an escape. Serde doesn't borrow a `Cow` inside an `Option`.
-#[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The text of a field, unless it is missing or empty.
 pub(super) fn text<'a>(field: &'a Option<Text<'_>>) -> Option<&'a str> {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use autopilot_core::text::Text;
 use autopilot_core::{Lane, RecordId, Tokens};
 use jiff::{SignedDuration, Timestamp};
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::claude::{Text, text};
+use super::claude::text;
 use super::parents::{Parents, Seen};
 use super::{Reply, Setting, Transcript, UNKNOWN_MODEL, Unreadable, lines, plausible};
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use autopilot_core::{RecordId, StoreError};
+use autopilot_core::{RecordId, StoreError, text};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ enum Format {
 
 impl Format {
     fn of(block: &[u8], transcript: &Transcript, parents: &Arc<Parents>) -> io::Result<Self> {
-        if block.starts_with(b"\xff\xfe") || block.starts_with(b"\xfe\xff") {
+        if text::is_utf16(block) {
             return Err(io::Error::other("it is UTF-16, and transcripts are UTF-8: convert it"));
         }
         Ok(if transcript.thread().is_some() || lines::split(block).take(4).any(codex::opens) {

@@ -4,7 +4,7 @@ use autopilot_core::{Change, Checkpoint};
 use serde_json::json;
 
 use super::list::search;
-use super::load::{latest, named};
+use super::load::named;
 use crate::backend::{self, Backend};
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
@@ -30,7 +30,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         };
         let later = match &args.b {
             Some(name) => named(backend, name).await?,
-            None => latest(ctx, backend).await?.ok_or_else(too_few)?,
+            None => backend.load(ctx.lane()?.as_ref()).await?.ok_or_else(too_few)?,
         };
         let earlier = match &args.a {
             Some(name) => named(backend, name).await?,

@@ -14,12 +14,11 @@ use crate::output::{Align, Table, style};
 #[command(after_help = "Example:\n  autopilot checkpoint list --limit 5")]
 pub(crate) struct Args {
     /// How many of the newest to show; 0 is all
-    #[arg(long, short = 'n', default_value_t = 100, value_name = "N")]
+    #[arg(long, short = 'n', default_value_t = 100, value_name = "N", value_parser = crate::args::limit)]
     limit: usize,
 }
 
-pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
-    let limit = if args.limit == 0 { usize::MAX } else { args.limit };
+pub(crate) fn run(Args { limit }: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
         let mut checkpoints = search(backend, limit.saturating_add(1), |_| true).await?;
         let has_more = checkpoints.len() > limit;

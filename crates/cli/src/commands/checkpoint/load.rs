@@ -23,7 +23,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
         let found = match &args.id {
             Some(id) => Some(named(backend, id).await?),
-            None => latest(ctx, backend).await?,
+            None => backend.load(ctx.lane()?.as_ref()).await?,
         };
         announce(ctx, backend, found.as_ref());
         let viewer = backend.viewer(ctx)?;
@@ -31,15 +31,6 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             checkpoint::loaded(text, found.as_ref(), &viewer)
         })
     })
-}
-
-/// The checkpoint to resume from in the caller's lane.
-pub(crate) async fn latest(ctx: &Context, backend: &Backend) -> CliResult<Option<Checkpoint>> {
-    let Some(project) = backend.project().await? else { return Ok(None) };
-    let lane = ctx.lane()?;
-    let found =
-        backend.store.checkpoint_load(project, &CheckpointQuery::Latest(lane.clone())).await?;
-    Ok(found.inspect(|found| backend.note_checkpoint(lane.as_ref(), found)))
 }
 
 /// The checkpoint with this id, or the newest with this name.

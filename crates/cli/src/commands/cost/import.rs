@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use autopilot_core::StoreError;
-use autopilot_core::text::thousands;
+use autopilot_core::text::{counted, thousands};
 use autopilot_store_local::ledger::Ledger;
 use autopilot_store_local::transcripts::{self, Problem, Transcript};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -85,9 +85,6 @@ fn bar(bytes: u64) -> ProgressBar {
 }
 
 fn render(text: &mut Text, Imported { transcripts, summary, .. }: &Imported, places: &[PathBuf]) {
-    let count = |count: u64, one: &str, many: &str| {
-        format!("{} {}", thousands(count), if count == 1 { one } else { many })
-    };
     if *transcripts == 0 {
         text.line("No transcripts (*.jsonl, *.jsonl.zst) in:");
         for place in places {
@@ -95,14 +92,14 @@ fn render(text: &mut Text, Imported { transcripts, summary, .. }: &Imported, pla
         }
         return;
     }
-    let files = count(*transcripts, "transcript", "transcripts");
+    let files = counted(*transcripts, "transcript", "transcripts");
     if summary.imported + summary.queued == 0 {
         text.line(format_args!("Nothing new in {files}"));
         return;
     }
     text.styled(
         style::GOOD,
-        format_args!("Imported {}", count(summary.imported, "reply", "replies")),
+        format_args!("Imported {}", counted(summary.imported, "reply", "replies")),
     );
     text.line(format_args!(" from {files}"));
     for (number, what) in [

@@ -1,8 +1,8 @@
 //! `autopilot cost record`.
 
-use autopilot_core::{CostOrigin, CostRecord, Model, Money, Record, Tokens};
-use autopilot_store_local::files::values;
+use autopilot_core::{CostOrigin, CostRecord, Invalid, Model, Money, Record, TokenCount, Tokens};
 
+use crate::backend;
 use crate::commands::recording::{self, Identity};
 use crate::context::Context;
 use crate::error::CliResult;
@@ -34,21 +34,15 @@ pub(crate) struct Args {
     /// What it cost, in US dollars [default: from the model's price]
     #[arg(long, value_name = "USD")]
     cost: Option<Money>,
-    /// The phase that it was spent on [env: AUTOPILOT_PHASE]
+    /// The phase that it was spent on [default: AUTOPILOT_PHASE, else the last checkpoint's unless --at is given]
     #[arg(long)]
     phase: Option<String>,
     #[command(flatten)]
     identity: Identity,
 }
 
-fn count(text: &str) -> Result<u64, &'static str> {
-    // In a file a number may have words after it. Here a stray letter is a typing slip.
-    let is_bare = text
-        .trim_end_matches(['k', 'K', 'm', 'M'])
-        .chars()
-        .all(|c| c.is_ascii_digit() || c == ',' || c == '.');
-    let count = values::tokens(text).filter(|_| is_bare);
-    count.ok_or("give a whole number of tokens from 0 to 10,000,000,000, such as 12000 or 12K")
+fn count(text: &str) -> Result<u64, Invalid> {
+    text.parse().map(|TokenCount(count)| count)
 }
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
@@ -63,9 +57,17 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             cache_write_1h_tokens: args.cache_write_1h_tokens,
         },
         cost: args.cost,
-        phase: args.phase.or_else(|| ctx.env.var("AUTOPILOT_PHASE").map(str::to_owned)),
+        phase: args.phase.or_else(|| ctx.named_phase()),
         origin: CostOrigin::Reported,
     };
-    let record = if record.cost.is_some() { record } else { record.priced(&ctx.prices()?) };
-    recording::store(ctx, Record::Cost(record))
+    let mut record = if record.cost.is_some() { record } else { record.priced(&ctx.prices()?) };
+    record.check()?;
+    backend::with(ctx, async |backend| {
+        // Today's phase says nothing of an earlier time. A checkpoint that can't be read must not cost the record.
+        if record.phase.is_none() && args.identity.at.is_none() {
+            let latest = backend.latest(record.stamp.lane.as_ref()).await;
+            record.phase = latest.ok().and_then(|latest| latest.phase());
+        }
+        recording::write(ctx, backend, Record::Cost(record)).await
+    })
 }

@@ -1,7 +1,8 @@
 //! `autopilot cost report`.
 
-use autopilot_core::text::thousands;
+use autopilot_core::text::{counted, thousands};
 use autopilot_core::{CostQuery, CostReport, GroupBy, Totals};
+use autopilot_store_local::zone;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -54,11 +55,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         let project = if args.global { None } else { backend.project().await? };
         let mut report = CostReport::default();
         if args.global || project.is_some() {
-            let zone = if args.by == GroupBy::Day {
-                autopilot_store_local::zone::local()
-            } else {
-                TimeZone::UTC
-            };
+            let zone = if args.by == GroupBy::Day { zone::checked()? } else { TimeZone::UTC };
             let query = CostQuery { project, by: args.by, since, until, mine: false, zone };
             report = backend.store.cost_report(&query).await?;
         }
@@ -82,7 +79,7 @@ fn cost(totals: &Totals) -> String {
 }
 
 fn records(count: u64) -> String {
-    format!("{} {}", thousands(count), if count == 1 { "record" } else { "records" })
+    counted(count, "record", "records")
 }
 
 fn render(text: &mut Text, CostReport { total, rows, covered }: &CostReport, by: GroupBy) {

@@ -12,7 +12,6 @@ mod session;
 use autopilot_core::Budget;
 use autopilot_core::session::TodoChange;
 use autopilot_detect::Workspace;
-use autopilot_detect::setup::HookEvent;
 
 pub(crate) use self::event::read_stdin;
 use self::event::{Answer, Event, Kind};
@@ -22,15 +21,16 @@ use crate::context::Context;
 use crate::error::CliResult;
 
 /// The events that `init` registers this command for.
-pub(crate) const EVENTS: &[HookEvent] = &[
-    HookEvent { name: "SessionStart", matcher: None },
-    HookEvent { name: "UserPromptSubmit", matcher: None },
-    // Every tool, since one turn can run for hours and a budget must be able to end it.
-    HookEvent { name: "PostToolUse", matcher: None },
-    HookEvent { name: "PreCompact", matcher: None },
-    HookEvent { name: "Stop", matcher: None },
-    HookEvent { name: "SubagentStop", matcher: None },
-    HookEvent { name: "SessionEnd", matcher: None },
+///
+/// `PostToolUse` is for every tool, since one turn can run for hours and a budget must be able to end it.
+pub(crate) const EVENTS: &[&str] = &[
+    "SessionStart",
+    "UserPromptSubmit",
+    "PostToolUse",
+    "PreCompact",
+    "Stop",
+    "SubagentStop",
+    "SessionEnd",
 ];
 
 /// Set for an agent that `takeoff` flies.

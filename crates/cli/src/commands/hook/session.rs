@@ -144,7 +144,7 @@ impl<'a> Session<'a> {
                     })
                 }
             };
-            queued = self.backend.write(record).await?.queued;
+            queued = self.backend.write_at_any_time(record).await?.queued;
         }
         // A session that is resumed names its open tasks by their ids.
         if self.event.kind == Kind::SessionEnd && known.todos.iter().all(|todo| !todo.open) {
@@ -184,11 +184,10 @@ impl<'a> Session<'a> {
 
     /// The phase that `takeoff` names, else the last checkpoint's. Usage is stored with or without one.
     async fn phase(&self) -> Option<String> {
-        let phase = match self.ctx.env.var("AUTOPILOT_PHASE") {
-            Some(phase) => phase.into(),
-            None => self.latest().await.ok()?.checkpoint.as_ref()?.0.state.phase()?,
-        };
-        Some(autopilot_core::text::shorten(&phase, 200).into_owned())
+        match self.ctx.named_phase() {
+            None => self.latest().await.ok()?.phase(),
+            named => named,
+        }
     }
 
     /// Whether a step has found the tower unavailable.

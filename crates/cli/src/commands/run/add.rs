@@ -89,7 +89,9 @@ pub(super) fn event(args: &EventArgs, ctx: &Context) -> CliResult {
         let mut stdin = std::io::stdin().take(2 * MAX_MESSAGE_BYTES as u64);
         stdin.read_to_end(&mut json).map_err(StoreError::io(Path::new("stdin")))?;
     }
-    let (event, warning) = Event::emitted(&text::decode(&json))?;
+    let json = text::decode_exactly(&json)
+        .map_err(|error| Invalid(format!("stdin:{}: {error}", error.line)))?;
+    let (event, warning) = Event::emitted(&json)?;
     add(ctx, &args.run_dir, &event, warning)
 }
 

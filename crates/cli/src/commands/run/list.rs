@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ID")]
     ticket: Option<String>,
     /// The most runs to list; 0 is all
-    #[arg(long, value_name = "N", default_value_t = 50)]
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = crate::args::limit)]
     limit: usize,
 }
 
@@ -121,10 +121,9 @@ pub(super) fn run(args: &Args, ctx: &Context) -> CliResult {
         .filter(|run| ticket.is_none_or(|ticket| run.ticket.eq_ignore_ascii_case(ticket)))
         .filter(|run| args.global || run.slug == slug || started_here(run));
     let outbox = Outbox::new(&ctx.env.homes.data);
-    let limit = if args.limit == 0 { usize::MAX } else { args.limit };
     let runs: Vec<_> = found
         .by_ref()
-        .take(limit)
+        .take(args.limit)
         .map(|run| Listed::read(run, &Tracker::offline(&outbox)))
         .collect();
     let more = found.next().is_some();

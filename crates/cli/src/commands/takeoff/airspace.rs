@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use autopilot_core::{
     Budget, BudgetLevel, BudgetReached, Checkpoint, CostQuery, Entry, EntryKind, ExecutionStatus,
-    GroupBy, Prices, Record, Route, RouteId, RouteState, Schedule, Stamp, State, Totals,
+    FlightBudget, GroupBy, Prices, Record, Route, RouteId, RouteState, Schedule, Stamp, State,
+    Totals,
 };
 use signal_hook::consts::TERM_SIGNALS;
 
 use super::flight::Flight;
 use super::leg::{Landing, Leg};
-use super::limits::Remembered;
 use super::view::Live;
-use super::waypoint;
+use super::{limits, waypoint};
 use crate::error::{CliError, CliResult, Exit};
 use crate::output::Text;
 
@@ -98,7 +98,7 @@ struct Airspace<'a, 'p> {
     flight: &'a Flight<'a>,
     schedule: &'a mut Schedule<'p>,
     budget: Budget,
-    remembered: Remembered,
+    remembered: FlightBudget,
     prices: Prices,
     live: Live,
     events: Sender<Event>,
@@ -175,7 +175,9 @@ impl Airspace<'_, '_> {
         let message = format!("Budget: {reached}");
         match reached.level {
             BudgetLevel::Stop => self.stop_at(&reached),
-            BudgetLevel::Alert if self.remembered.has_confirmed(&reached) => return Ok(()),
+            BudgetLevel::Alert if self.remembered.confirmed.as_ref() == Some(&reached.limit) => {
+                return Ok(());
+            }
             BudgetLevel::Alert if self.schedule.first_undone().is_some() => {
                 self.ask(Question::MayPass(reached), format!("{message}. Go on?"))
             }
@@ -238,7 +240,7 @@ impl Airspace<'_, '_> {
                 self.live.ended(id, &self.schedule.route(id).0.task(), RouteState::Waiting, detail);
             }
             (Question::MayPass(alert), Some(true)) => {
-                self.remembered.confirm(self.flight.ctx, &alert)
+                limits::confirm(self.flight.ctx, &mut self.remembered, alert)
             }
             (Question::MayPass(alert), Some(false)) => self.stop_at(&alert),
             (Question::MayPass(alert), None) => self.live.warn(alert),

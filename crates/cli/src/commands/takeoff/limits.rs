@@ -1,15 +1,12 @@
 //! The budget of a takeoff: where its limits come from, and what is remembered of it between resumes.
 
-use autopilot_core::{Budget, BudgetReached, Checkpoint, ExecutionId, Money, TokenCount};
+use autopilot_core::{
+    Budget, BudgetReached, Checkpoint, ExecutionId, FlightBudget, Money, TokenCount, time,
+};
 use autopilot_store_local::ledger::Ledger;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::error::CliResult;
-
-/// The key in a checkpoint's state that holds [`Remembered`].
-pub(super) const STATE_KEY: &str = "budget";
 
 #[derive(Debug, clap::Args)]
 #[group(id = "limits")]
@@ -41,62 +38,37 @@ pub(super) struct Args {
     reset_alerts: bool,
 }
 
-/// What is carried from one takeoff of a flight to the next.
-///
-/// Checkpoints take it to other machines. Anybody may save one without it, so the ledger has it too.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Remembered {
-    flight: ExecutionId,
-    /// The limits that were given as flags.
-    limits: Budget,
-    /// The alert limit that the user has agreed to pass.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    confirmed: Option<String>,
-    /// When the user last changed either, if ever.
-    changed: Option<Timestamp>,
-}
-
+/// Anybody may save a checkpoint without the flight's budget, so the ledger has it too, under this key.
 fn ledger_key(flight: ExecutionId) -> String {
     format!("budget/1/{flight}")
 }
 
-impl Remembered {
-    /// The newer of what `last` and the ledger hold for `flight`.
-    fn recall(ctx: &Context, flight: ExecutionId, last: Option<&Checkpoint>) -> Self {
-        let saved =
-            last.and_then(|last| Self::deserialize(last.state.fields().get(STATE_KEY)?).ok());
-        let noted = || {
-            let ledger = Ledger::open_existing(&ctx.env.homes.data).ok()??;
-            serde_json::from_str(&ledger.get(&ledger_key(flight)).ok()??).ok()
-        };
-        let known = saved.into_iter().chain(noted()).filter(|known| known.flight == flight);
-        let nothing = Self { flight, limits: Budget::default(), confirmed: None, changed: None };
-        known.max_by_key(|known| known.changed).unwrap_or(nothing)
-    }
+/// The newer of what `last` and the ledger hold for `flight`.
+fn recall(ctx: &Context, flight: ExecutionId, last: Option<&Checkpoint>) -> FlightBudget {
+    let saved = last.and_then(|last| FlightBudget::in_state(&last.state));
+    let noted = || {
+        let ledger = Ledger::open_existing(&ctx.env.homes.data).ok()??;
+        serde_json::from_str(&ledger.get(&ledger_key(flight)).ok()??).ok()
+    };
+    let known = saved.into_iter().chain(noted()).filter(|known| known.flight == flight);
+    let nothing =
+        FlightBudget { flight, limits: Budget::default(), confirmed: None, changed: None };
+    known.max_by_key(|known| known.changed).unwrap_or(nothing)
+}
 
-    /// Notes a change at once, since a takeoff may be killed before its next checkpoint.
-    fn note_change(&mut self, ctx: &Context) {
-        let now = autopilot_core::time::now();
-        self.changed =
-            Some(self.changed.map_or(now, |at| now.max(autopilot_core::time::just_after(at))));
-        let (key, json) = (ledger_key(self.flight), serde_json::json!(self).to_string());
-        if let Err(error) = Ledger::open(&ctx.env.homes.data).and_then(|it| it.put(&key, &json)) {
-            ctx.out.warn(format_args!("give the budget's flags again when you resume: {error}"));
-        }
+/// Notes a change at once, since a takeoff may be killed before its next checkpoint.
+fn note_change(ctx: &Context, budget: &mut FlightBudget) {
+    budget.changed = budget.changed.map(time::just_after).max(Some(time::now()));
+    let (key, json) = (ledger_key(budget.flight), serde_json::json!(budget).to_string());
+    if let Err(error) = Ledger::open(&ctx.env.homes.data).and_then(|it| it.put(&key, &json)) {
+        ctx.out.warn(format_args!("give the budget's flags again when you resume: {error}"));
     }
+}
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.changed.is_none()
-    }
-
-    pub(super) fn has_confirmed(&self, alert: &BudgetReached) -> bool {
-        self.confirmed.as_ref() == Some(&alert.limit)
-    }
-
-    pub(super) fn confirm(&mut self, ctx: &Context, alert: &BudgetReached) {
-        self.confirmed = Some(alert.limit.clone());
-        self.note_change(ctx);
-    }
+/// Remembers that the user has agreed to pass `alert`.
+pub(super) fn confirm(ctx: &Context, budget: &mut FlightBudget, alert: BudgetReached) {
+    budget.confirmed = Some(alert.limit);
+    note_change(ctx, budget);
 }
 
 impl Args {
@@ -118,12 +90,12 @@ impl Args {
         ctx: &Context,
         flight: ExecutionId,
         last: Option<&Checkpoint>,
-    ) -> CliResult<(Budget, Remembered)> {
-        let mut remembered = Remembered::recall(ctx, flight, last);
+    ) -> CliResult<(Budget, FlightBudget)> {
+        let mut remembered = recall(ctx, flight, last);
         if self.change_the_flight() {
             remembered.limits = self.flags().or(remembered.limits);
             remembered.confirmed.take_if(|_| self.reset_alerts);
-            remembered.note_change(ctx);
+            note_change(ctx, &mut remembered);
         }
         let budget = remembered
             .limits

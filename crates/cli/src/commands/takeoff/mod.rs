@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
 use autopilot_core::{
-    Execution, ExecutionStatus, Plan, ProjectId, ProjectStatus, RouteState, Schedule,
+    Execution, ExecutionStatus, Plan, ProjectId, RouteState, Schedule, StoreError, StoreResult,
     leading_number,
 };
 use serde_json::json;
@@ -83,15 +83,26 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 
         let project =
             if args.dry_run { backend.project().await? } else { Some(backend.registered().await?) };
-        let status = match project {
-            Some(project) => backend.store.project_status(project, ctx.lane()?.as_ref()).await?,
-            None => ProjectStatus::default(),
-        };
+        let status = backend.status(project, ctx.lane()?.as_ref()).await?;
         let mut schedule = schedule(&plan.finished(&status.tasks))?;
         let execution = match project.filter(|_| !args.dry_run) {
-            Some(project) => Some(
-                open_flight(backend, project, status.execution.filter(|_| args.new_flight)).await?,
-            ),
+            Some(project) => {
+                match open_flight(backend, project, status.execution.filter(|_| args.new_flight))
+                    .await
+                {
+                    // Showing what is next needs no flight. A budget does.
+                    Err(error @ StoreError::MissingTool(_))
+                        if !flies && !args.limits.change_the_flight() =>
+                    {
+                        ctx.out.warn(format_args!("no flight was opened: {error}"));
+                        None
+                    }
+                    Err(error @ StoreError::MissingTool(_)) => {
+                        return Err(CliError::from(error).hint("without flights there can be no budget; `--local` keeps both in the project's files"));
+                    }
+                    opened => Some(opened?),
+                }
+            }
             None => None,
         };
         let mut text =
@@ -142,11 +153,11 @@ async fn open_flight(
     backend: &Backend,
     project: ProjectId,
     abandon: Option<Execution>,
-) -> CliResult<Execution> {
+) -> StoreResult<Execution> {
     if let Some(old) = abandon {
         backend.store.execution_finish(old.id, ExecutionStatus::Cancelled).await?;
     }
-    Ok(backend.store.execution_start(project).await?)
+    backend.store.execution_start(project).await
 }
 
 fn report(

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use autopilot_core::{
-    Checkpoint, Invalid, Plan, Route, RouteState, Schedule, State, StateList, StoreError, text,
+    Checkpoint, FlightBudget, Invalid, Plan, Route, RouteState, Schedule, State, StateList,
+    StoreError, text,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::limits::{Remembered, STATE_KEY};
 use crate::error::CliResult;
 
 /// Starts each blocker that is a takeoff's own, so that the next one can take it out again.
@@ -18,19 +18,15 @@ pub(super) fn state(
     last: &State,
     of_routes: &[State],
     schedule: &Schedule<'_>,
-    budget: &Remembered,
+    budget: &FlightBudget,
 ) -> Result<State, Invalid> {
-    let items = |state: &State, list: StateList| match state.fields().get(list.key()) {
-        Some(Value::Array(items)) => items.clone(),
-        _ => state.list(list).into_iter().map(Value::from).collect(),
-    };
-    let mut decisions = items(last, StateList::Decisions);
-    for decision in of_routes.iter().flat_map(|state| items(state, StateList::Decisions)) {
+    let mut decisions = last.items(StateList::Decisions);
+    for decision in of_routes.iter().flat_map(|state| state.items(StateList::Decisions)) {
         if !decisions.contains(&decision) {
             decisions.push(decision);
         }
     }
-    let mut blockers = items(last, StateList::Blockers);
+    let mut blockers = last.items(StateList::Blockers);
     blockers.retain(|blocker| !blocker.as_str().is_some_and(|text| text.starts_with(BLOCKER)));
     blockers.extend(schedule.routes().filter_map(|(route, state)| match state {
         RouteState::Failed => Some(json!(format!("{BLOCKER}{} failed", route.task()))),
@@ -55,11 +51,10 @@ pub(super) fn state(
     }
     fields.insert(StateList::Decisions.key().into(), decisions.into());
     fields.insert(StateList::Blockers.key().into(), blockers.into());
-    if budget.is_empty() {
-        fields.retain(|key, value| key != STATE_KEY || value.get("flight").is_none());
-    } else {
-        fields.insert(STATE_KEY.into(), json!(budget));
-    }
+    match budget.changed {
+        Some(_) => fields.insert(FlightBudget::KEY.into(), json!(budget)),
+        None => fields.shift_remove(FlightBudget::KEY),
+    };
     fields.try_into()
 }
 

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use self::layout::Kind;
 pub(super) use self::read::Found;
 use super::{Lock, Staged, StateDir};
+use crate::durable::sync_parent;
 
 /// One file, as it was read.
 #[derive(Debug)]
@@ -73,7 +74,8 @@ impl CheckpointFiles {
 
     /// Where the checkpoint is saved.
     pub(super) fn path(&self) -> PathBuf {
-        self.folder.path().join(Kind::Transponder.names()[0])
+        let name = Kind::Transponder.names()[0];
+        self.folder.file(name).map_or_else(|_| self.folder.path().join(name), |(path, _)| path)
     }
 
     /// A file that has text, but no checkpoint in it.
@@ -190,8 +192,7 @@ impl Save<'_> {
             .map(|sheet| sheet.path.clone())
             .filter(|old| Some(old) != hold.as_ref());
         while let Some(old) = ended.take() {
-            let remove =
-                || std::fs::remove_file(&old).and_then(|()| super::folder::sync_parent(&old));
+            let remove = || std::fs::remove_file(&old).and_then(|()| sync_parent(&old));
             remove().map_err(StoreError::io(&old))?;
             if let Some(older) = Sheet::read(folder, Kind::Hold)?.filter(|_| hold.is_none()) {
                 older.archive(folder)?;

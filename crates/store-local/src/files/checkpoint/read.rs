@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::layout::{Kind, LANE, Mark, Outline, Place, UPDATED, digest, is_current};
-use crate::files::markdown::{Document, Field, Section, is_rule, label, unescape};
+use crate::files::front_matter::FrontMatter;
+use crate::files::markdown::{Document, Section, is_rule, label, unescape};
 use crate::files::{mark, values};
 
 /// A checkpoint as a file holds it.
@@ -40,12 +41,8 @@ pub(super) fn read(
     let mark: Option<Mark> =
         mark::find(&document.lines, path)?.and_then(|(_, json)| serde_json::from_str(json).ok());
     let outline = Outline::of(&document);
-    let reader = Reader {
-        kind,
-        front_matter: front_matter(&document),
-        outline: &outline,
-        mark: mark.as_ref(),
-    };
+    let front_matter = (kind == Kind::Hold).then(|| FrontMatter::parse(path, text)).transpose()?;
+    let reader = Reader { kind, front_matter, outline: &outline, mark: mark.as_ref() };
 
     let others = match outline.other_state(&document.lines) {
         None => Map::new(),
@@ -105,13 +102,6 @@ pub(super) fn read(
     Ok(Some(Found { checkpoint, edited, saved: Some((mark.id, mark.at)) }))
 }
 
-/// Each `key: value` as text, since YAML would make the task `01.10` the number 1.1.
-fn front_matter<'a>(document: &Document<'a>) -> Vec<Field<'a>> {
-    let Some((yaml, start)) = document.front_matter() else { return Vec::new() };
-    let lines = document.lines.iter().enumerate().skip(start).take(yaml.lines().count());
-    lines.filter_map(|(index, line)| Field::parse(index, line)).collect()
-}
-
 /// The lines of a list's section that say something, for a section that has no bullets.
 pub(super) fn prose<'a>(section: &Section<'_, 'a>) -> Vec<(usize, &'a str)> {
     let is_note = |line: &str| {
@@ -127,7 +117,7 @@ pub(super) fn text(value: &str) -> Option<String> {
 
 struct Reader<'r, 'd, 'a> {
     kind: Kind,
-    front_matter: Vec<Field<'a>>,
+    front_matter: Option<FrontMatter<'a>>,
     outline: &'r Outline<'d, 'a>,
     mark: Option<&'r Mark>,
 }
@@ -138,10 +128,7 @@ impl Reader<'_, '_, '_> {
     }
 
     fn in_front_matter(&self, key: &str) -> Option<String> {
-        let key = label(key);
-        let value = self.front_matter.iter().find(|field| field.label == key)?.value;
-        let quoted = serde_json::from_str::<String>(value).ok();
-        quoted.or_else(|| text(value.trim_matches('\''))).filter(|text| !text.is_empty())
+        text(&self.front_matter.as_ref()?.texts(key).join(", "))
     }
 
     fn items(&self, list: StateList) -> Vec<String> {

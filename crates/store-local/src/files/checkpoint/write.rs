@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
+use autopilot_core::text::MAX_NAME_BYTES;
 use autopilot_core::{Checkpoint, Lane, StateList};
 use serde_json::{Map, Value};
 
@@ -70,7 +71,12 @@ impl Parts {
         };
         let (mut texts, mut left) = (Vec::new(), BTreeMap::new());
         for slot in kind.slots() {
-            let value = fields.get(slot.key);
+            // YAML has limits of its own, so a long value goes under `Other State`.
+            let fits = |value: &&Value| {
+                !matches!(slot.place, Place::FrontMatter)
+                    || value.to_string().len() <= MAX_NAME_BYTES
+            };
+            let value = fields.get(slot.key).filter(fits);
             let text =
                 value.and_then(|value| show(slot.key, std::slice::from_ref(value), |_| true).pop());
             if text.is_some() || slot.is_core() {
@@ -136,6 +142,11 @@ fn shown(text: Option<&str>) -> String {
     text.map_or("-".into(), escape)
 }
 
+/// `text` as a value in the front matter. YAML reads JSON's strings.
+fn quoted(text: &str) -> Value {
+    escape(text).into()
+}
+
 fn updated(checkpoint: &Checkpoint) -> String {
     format!("{:.0}", checkpoint.stamp.created_at)
 }
@@ -156,7 +167,7 @@ pub(super) fn hold(checkpoint: &Checkpoint) -> String {
     for (slot, text) in &parts.texts {
         match slot.place {
             Place::FrontMatter => {
-                front.push(format!("{}: {}", slot.key, Value::from(text.as_deref().unwrap_or(""))))
+                front.push(format!("{}: {}", slot.key, quoted(text.as_deref().unwrap_or(""))))
             }
             _ => blocks.push(format!(
                 "## {}\n{}",
@@ -169,7 +180,7 @@ pub(super) fn hold(checkpoint: &Checkpoint) -> String {
         front.push(format!("status: {PAUSED}"));
     }
     front.extend(
-        checkpoint.stamp.lane.iter().map(|lane| format!("lane: {}", Value::from(lane.as_str()))),
+        checkpoint.stamp.lane.iter().map(|lane| format!("lane: {}", quoted(lane.as_str()))),
     );
     front.push(format!("created: {}\n---", updated(checkpoint)));
     blocks.extend(parts.other_state());

@@ -9,7 +9,7 @@ use std::path::Path;
 use autopilot_core::{Receipt, RecordId, StoreError, StoreResult, text};
 use serde_json::json;
 
-use crate::files::folder::sync_parent;
+use crate::durable::sync_parent;
 use crate::files::{StateDir, mark, markdown};
 
 /// How far back a write looks for its own id. Readers drop the copies that get past this.
@@ -28,7 +28,7 @@ pub(super) fn read_range(mut file: &File, range: Range<u64>) -> std::io::Result<
 pub(super) fn check_head(file: &File, path: &Path) -> StoreResult<bool> {
     let head = read_range(file, 0..256).map_err(StoreError::io(path))?;
     mark::find(&markdown::lines(&text::decode(&head)), path)?;
-    Ok(head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff"))
+    Ok(text::is_utf16(&head))
 }
 
 /// Adds the lines that the log `name` doesn't have yet. They are all on disk when this returns, or none is.
@@ -39,12 +39,11 @@ pub(super) fn append(
     lines: impl Iterator<Item = (RecordId, String)>,
 ) -> StoreResult<Vec<Receipt>> {
     let _lock = folder.lock()?;
-    let path = folder.path().join(name);
-    let mut file = folder.open_to_append(name)?;
+    let (path, mut file) = folder.open_to_append(name)?;
     if check_head(&file, &path)? {
         // Git can't merge UTF-16, so a log that an editor saved that way turns back into UTF-8, once.
         folder.stage(name, folder.read_to_rewrite(name)?)?.commit()?;
-        file = folder.open_to_append(name)?;
+        (_, file) = folder.open_to_append(name)?;
     }
     let write = || {
         let length = file.metadata()?.len();

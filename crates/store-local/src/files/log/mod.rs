@@ -7,13 +7,15 @@ mod append;
 mod dating;
 mod index;
 pub(super) mod progress;
+mod sieve;
 pub(super) mod token_usage;
 mod written_costs;
 mod written_progress;
 
 use std::borrow::Cow;
 
-use autopilot_core::{ExecutionId, Lane, RecordId, Stamp};
+use autopilot_core::text::Text;
+use autopilot_core::{ExecutionId, RecordId, Stamp};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -25,10 +27,10 @@ const LEAD: &str = "- `0000-00-00T00:00:00.000000Z`";
 #[derive(Serialize, Deserialize)]
 struct LineMark<'a> {
     id: RecordId,
+    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
+    lane: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    lane: Option<Cow<'a, Lane>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    by: Option<Cow<'a, str>>,
+    by: Option<Text<'a>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     flight: Option<ExecutionId>,
 }
@@ -37,27 +39,47 @@ struct LineMark<'a> {
 fn line(stamp: &Stamp, body: &str) -> String {
     let mark = LineMark {
         id: stamp.id,
-        lane: stamp.lane.as_ref().map(Cow::Borrowed),
-        by: stamp.author.as_deref().map(Cow::Borrowed),
+        lane: stamp.lane.as_ref().map(|lane| Text(Cow::Borrowed(lane.as_str()))),
+        by: stamp.author.as_deref().map(|author| Text(Cow::Borrowed(author))),
         flight: stamp.execution_id,
     };
     format!("- `{:.6}` {body} <!-- {} -->\n", stamp.created_at, mark::json(&mark))
 }
 
-/// The stamp and body of one of our lines.
-fn parse_line(line: &str) -> Option<(Stamp, &str)> {
+/// One of our lines. Most that are read are not wanted whole, so nothing is copied yet.
+struct Own<'a> {
+    at: Timestamp,
+    body: &'a str,
+    mark: LineMark<'a>,
+}
+
+impl Own<'_> {
+    fn stamp(self) -> Stamp {
+        let LineMark { id, lane, by, flight } = self.mark;
+        Stamp {
+            id,
+            created_at: self.at,
+            execution_id: flight,
+            lane: lane.and_then(|Text(lane)| lane.into_owned().try_into().ok()),
+            author: by.map(|Text(author)| author.into_owned()),
+        }
+    }
+}
+
+fn parse_line(line: &str) -> Option<Own<'_>> {
     let line = line
         .trim()
         .strip_prefix(['-', '*'])?
         .trim_start()
         .strip_prefix('`')?
         .strip_suffix("-->")?;
-    let (time, rest) = line.split_once('`')?;
-    let (body, mark) = rest.rsplit_once('<')?;
-    let LineMark { id, lane, by, flight } = serde_json::from_str(mark.strip_prefix("!--")?).ok()?;
-    let created_at = time.parse().ok().or_else(|| super::values::time(time)?.instant())?;
-    let (lane, author) = (lane.map(Cow::into_owned), by.map(Cow::into_owned));
-    Some((Stamp { id, created_at, execution_id: flight, lane, author }, body.trim()))
+    let (time, rest) = line.split_at_checked(memchr::memchr(b'`', line.as_bytes())?)?;
+    let (body, mark) = rest.split_at_checked(memchr::memrchr(b'<', rest.as_bytes())?)?;
+    Some(Own {
+        mark: serde_json::from_str(mark.strip_prefix("<!--")?).ok()?,
+        at: time.parse().ok().or_else(|| super::values::time(time)?.instant())?,
+        body: body.strip_prefix('`')?.trim(),
+    })
 }
 
 /// Whether `line`, which is not a whole line of ours, is the start of one.
@@ -68,8 +90,7 @@ fn is_torn(line: &str) -> bool {
 
 /// A stretch of a log.
 enum Piece<'a> {
-    /// One of our lines: its stamp and body.
-    Own(Stamp, &'a str),
+    Own(Own<'a>),
     /// What others wrote, with the time of our line before it.
     Written(&'a str, Option<Timestamp>),
 }
@@ -87,10 +108,10 @@ fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) {
     let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).filter(is_end).map(|at| at + 1);
     for (index, end) in ends.chain([text.len()]).enumerate() {
         let line = text.get(offset..end).unwrap_or_default();
-        if let Some((stamp, body)) = parse_line(line) {
+        if let Some(own) = parse_line(line) {
             flush(gap, offset, last, &mut visit);
-            (gap, last) = ((end, index + 1), Some(stamp.created_at));
-            visit(index, Piece::Own(stamp, body));
+            (gap, last) = ((end, index + 1), Some(own.at));
+            visit(index, Piece::Own(own));
         }
         offset = end;
     }

@@ -1,18 +1,20 @@
 //! `progress.md`: progress and activity.
 
 use std::cmp::Reverse;
+use std::collections::btree_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use autopilot_core::{
-    Cursor, Entry, EntryKind, LogQuery, Page, Receipt, RecordId, StoreError, StoreResult,
+    Cursor, Entry, EntryKind, LogQuery, Page, Receipt, RecordId, Status, StoreError, StoreResult,
     TaskProgress, text,
 };
 use jiff::Timestamp;
 
 use super::append::{check_head, read_range};
 use super::index::{self, Block};
+use super::sieve::Sieve;
 use super::{Piece, line, scan, written_progress};
 use crate::files::StateDir;
 use crate::files::markdown::{cells, escape, unescape};
@@ -40,7 +42,8 @@ pub(super) fn parse_body(body: &str) -> (EntryKind, String) {
         let mut cells = cells(body.strip_prefix("**")?);
         let status = cells.next()?.strip_suffix("**")?.parse().ok()?;
         let (phase, task) = (unescape(cells.next()?).into(), unescape(cells.next()?).into());
-        let message = unescape(&cells.collect::<Vec<_>>().join(" | ")).into();
+        let mut message = unescape(cells.next().unwrap_or_default()).into_owned();
+        cells.for_each(|cell| message.extend([" | ", &unescape(cell)]));
         Some((EntryKind::Progress { phase, task, status }, message))
     };
     progress().unwrap_or_else(|| (EntryKind::Activity, unescape(body).into()))
@@ -49,9 +52,9 @@ pub(super) fn parse_body(body: &str) -> (EntryKind, String) {
 fn parse(bytes: &[u8]) -> Vec<Entry> {
     let mut entries = Vec::new();
     scan(&text::decode(bytes), |_, piece| match piece {
-        Piece::Own(stamp, body) => {
-            let (kind, message) = parse_body(body);
-            entries.push(Entry { stamp, kind, message });
+        Piece::Own(own) => {
+            let (kind, message) = parse_body(own.body);
+            entries.push(Entry { stamp: own.stamp(), kind, message });
         }
         Piece::Written(text, after) => written_progress::read(text, after, &mut entries),
     });
@@ -65,25 +68,27 @@ fn key(entry: &Entry) -> Key {
     (entry.stamp.created_at, entry.stamp.id)
 }
 
-/// The latest progress of each task, with the number of the block that it came from.
+/// The latest progress of each task, by its phase and name.
 #[derive(Default)]
-struct Tasks(BTreeMap<(String, String), (Key, usize, TaskProgress)>);
+struct Tasks(BTreeMap<(String, String), Latest>);
+
+struct Latest {
+    key: Key,
+    block: usize,
+    status: Status,
+    message: String,
+}
 
 impl Tasks {
-    fn add(&mut self, block: usize, entries: &[Entry]) {
+    fn add(&mut self, block: usize, entries: impl IntoIterator<Item = Entry>) {
         for entry in entries {
-            let EntryKind::Progress { phase, task, status } = &entry.kind else { continue };
-            let name = (phase.clone(), task.clone());
-            if self.0.get(&name).is_none_or(|(known, ..)| *known < key(entry)) {
-                let ((phase, task), message) = (name.clone(), entry.message.clone());
-                let progress = TaskProgress {
-                    phase,
-                    task,
-                    status: *status,
-                    message,
-                    at: entry.stamp.created_at,
-                };
-                self.0.insert(name, (key(entry), block, progress));
+            let key = key(&entry);
+            let EntryKind::Progress { phase, task, status } = entry.kind else { continue };
+            let new = Latest { key, block, status, message: entry.message };
+            match self.0.entry((phase, task)) {
+                Slot::Vacant(slot) => _ = slot.insert(new),
+                Slot::Occupied(mut slot) if slot.get().key < key => _ = slot.insert(new),
+                Slot::Occupied(_) => {}
             }
         }
     }
@@ -101,8 +106,9 @@ pub(in crate::files) struct ProgressLog {
 impl ProgressLog {
     /// Opens the log in `folder`, and brings its map at `map` up to date.
     pub(in crate::files) fn open(folder: &StateDir, map: &Path) -> StoreResult<Self> {
-        let path = folder.path().join(NAME);
-        let mut log = Self { path, file: folder.open(NAME)?, blocks: Vec::new(), tail: Vec::new() };
+        let (path, file) = folder.open(NAME)?.unzip();
+        let mut log =
+            Self { path: path.unwrap_or_default(), file, blocks: Vec::new(), tail: Vec::new() };
         let Some(file) = &log.file else { return Ok(log) };
         let is_utf16 = check_head(file, &log.path)?;
         log.blocks = index::load(map, file).unwrap_or_default();
@@ -117,28 +123,28 @@ impl ProgressLog {
         let mut tasks = log.tasks_in_blocks()?;
         for range in new {
             let entries = parse(&bytes[range.clone()]);
-            tasks.add(log.blocks.len(), &entries);
             let times = entries.iter().flat_map(|Entry { stamp, .. }| {
                 let slack = if stamp.author.is_none() { ZONE_SLACK_MICROS } else { 0 };
                 [-slack, slack].map(|slack| stamp.created_at.as_microsecond() + slack)
             });
             let (oldest, newest) =
                 (times.clone().min().unwrap_or(i64::MAX), times.max().unwrap_or(i64::MIN));
+            tasks.add(log.blocks.len(), entries);
             let bytes = start + range.start as u64..start + range.end as u64;
             log.blocks.push(Block { bytes, oldest, newest, has_current_progress: false });
         }
         log.blocks.iter_mut().for_each(|block| block.has_current_progress = false);
-        tasks.0.values().for_each(|(_, block, _)| log.blocks[*block].has_current_progress = true);
+        tasks.0.values().for_each(|latest| log.blocks[latest.block].has_current_progress = true);
         if index::save(map, file, &log.blocks).is_none() {
             tracing::debug!(path = %map.display(), "the log's map can't be kept");
         }
         Ok(log)
     }
 
-    fn read(&self, block: &Block) -> StoreResult<Vec<Entry>> {
+    fn read(&self, block: &Block) -> StoreResult<Vec<u8>> {
         let bytes =
             self.file.as_ref().map(|file| read_range(file, block.bytes.clone())).transpose();
-        Ok(parse(&bytes.map_err(StoreError::io(&self.path))?.unwrap_or_default()))
+        Ok(bytes.map_err(StoreError::io(&self.path))?.unwrap_or_default())
     }
 
     fn tasks_in_blocks(&self) -> StoreResult<Tasks> {
@@ -146,7 +152,7 @@ impl ProgressLog {
         for (index, block) in
             self.blocks.iter().enumerate().filter(|(_, block)| block.has_current_progress)
         {
-            tasks.add(index, &self.read(block)?);
+            tasks.add(index, parse(&self.read(block)?));
         }
         Ok(tasks)
     }
@@ -154,8 +160,11 @@ impl ProgressLog {
     /// Each task's latest progress, ordered by phase and task.
     pub(in crate::files) fn tasks(&self) -> StoreResult<Vec<TaskProgress>> {
         let mut tasks = self.tasks_in_blocks()?;
-        tasks.add(self.blocks.len(), &self.tail);
-        Ok(tasks.0.into_values().map(|(.., progress)| progress).collect())
+        tasks.add(self.blocks.len(), self.tail.iter().cloned());
+        let progress = |((phase, task), Latest { key: (at, _), status, message, .. })| {
+            TaskProgress { phase, task, status, message, at }
+        };
+        Ok(tasks.0.into_iter().map(progress).collect())
     }
 
     /// A page of entries, newest first. It reads only the blocks that may hold one of them.
@@ -168,6 +177,7 @@ impl ProgressLog {
         blocks.retain(|block| block.newest >= since && block.oldest <= until);
         blocks.sort_by_key(|block| block.newest);
 
+        let mut sieve = query.grep.as_deref().map(Sieve::new);
         let mut found = BTreeMap::new();
         // Of the copies that a retry left, the earliest is the record.
         let mut times: HashMap<RecordId, Timestamp> = HashMap::new();
@@ -192,7 +202,9 @@ impl ProgressLog {
             let oldest = found.last_key_value().filter(|_| found.len() > limit);
             let oldest = oldest.map_or(i64::MIN, |(Reverse((at, _)), _)| at.as_microsecond());
             let Some(block) = blocks.pop().filter(|block| block.newest >= oldest) else { break };
-            entries = self.read(&block)?;
+            let bytes = self.read(&block)?;
+            let may_match = sieve.as_mut().is_none_or(|sieve| sieve.passes(&bytes));
+            entries = if may_match { parse(&bytes) } else { Vec::new() };
         }
         let has_more = found.len() > limit;
         let items: Vec<_> = found.into_values().take(limit).collect();

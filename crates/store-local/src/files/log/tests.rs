@@ -55,7 +55,8 @@ fn in_pages(folder: &StateDir, size: usize) -> Vec<Entry> {
 
 fn costs_in(folder: &StateDir) -> Vec<CostRecord> {
     let mut costs = Vec::new();
-    token_usage::read(folder, &mut HashSet::new(), &drop, |cost| costs.push(cost)).unwrap();
+    token_usage::read(folder, &mut HashSet::new(), &|_| true, &drop, |cost| costs.push(cost))
+        .unwrap();
     costs
 }
 
@@ -77,6 +78,17 @@ proptest! {
         entries.sort_by_key(|entry| (entry.stamp.created_at, entry.stamp.id));
         prop_assert_eq!(in_pages(&folder, 90), entries);
         prop_assert_eq!(costs_in(&folder), costs);
+    }
+
+    #[test]
+    fn the_sieve_passes_each_entry_that_a_search_matches(entries in prop::collection::vec(entry(), 40), cut in 0..4_usize) {
+        for entry in entries {
+            let root = tempfile::tempdir().unwrap();
+            let written = progress::append(&StateDir::of(root.path()), std::slice::from_ref(&entry)).unwrap();
+            let bytes = std::fs::read(written[0].path.as_ref().unwrap()).unwrap();
+            let text: String = entry.message.chars().skip(cut).collect();
+            prop_assert!(sieve::Sieve::new(&text).passes(&bytes), "{:?}", entry.message);
+        }
     }
 
     #[test]

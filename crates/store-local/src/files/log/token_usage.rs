@@ -3,15 +3,20 @@
 use std::collections::HashSet;
 
 use autopilot_core::text::{self, excerpt, thousands};
-use autopilot_core::{CostOrigin, CostRecord, Receipt, Stamp, StoreError, StoreResult, Tokens};
+use autopilot_core::{
+    CostOrigin, CostRecord, Receipt, RecordId, Stamp, StoreError, StoreResult, Tokens,
+};
+use jiff::Timestamp;
 
 use super::append::{check_head, read_range};
 use super::written_costs::WrittenCosts;
-use super::{Piece, line, scan};
+use super::{Own, Piece, line, scan};
 use crate::files::markdown::{cells, escape, unescape};
 use crate::files::{StateDir, values};
 
 const NAME: &str = "token-usage.md";
+
+const USUAL_LINE_BYTES: usize = 160;
 
 /// What follows each count, in the order of [`Tokens::counts`].
 const UNITS: [&str; 5] = [" in", " out", " cache read", " cache write 5m", " cache write 1h"];
@@ -60,15 +65,15 @@ pub(super) fn parse_body(stamp: Stamp, body: &str) -> Result<CostRecord, &str> {
     })
 }
 
-/// Hands over each cost in the log whose id isn't in `seen`, and warns of each value that can't be read.
+/// Hands over each cost of a wanted time whose id isn't in `seen`, and warns of each value that can't be read.
 pub(in crate::files) fn read(
     folder: &StateDir,
-    seen: &mut HashSet<autopilot_core::RecordId>,
+    seen: &mut HashSet<RecordId>,
+    is_wanted: &dyn Fn(Timestamp) -> bool,
     warn: &dyn Fn(String),
     mut visit: impl FnMut(CostRecord),
 ) -> StoreResult<()> {
-    let Some(file) = folder.open(NAME)? else { return Ok(()) };
-    let path = folder.path().join(NAME);
+    let Some((path, file)) = folder.open(NAME)? else { return Ok(()) };
     check_head(&file, &path)?;
     let bytes = file.metadata().and_then(|metadata| read_range(&file, 0..metadata.len()));
     let bytes = bytes.map_err(StoreError::io(&path))?;
@@ -78,20 +83,21 @@ pub(in crate::files) fn read(
             "{path}:{line}: `{value}` is not counted, as it is no amount: write it like 1,500 or $0.25"
         ));
     };
-    let mut keep = |record: CostRecord| {
-        if seen.insert(record.stamp.id) {
-            visit(record);
-        }
-    };
+    seen.reserve(bytes.len() / USUAL_LINE_BYTES);
     let mut written = WrittenCosts::default();
     scan(&text::decode(&bytes), |before, piece| match piece {
-        Piece::Own(stamp, body) => {
-            parse_body(stamp, body).map_or_else(|cell| unreadable(before, cell), &mut keep)
-        }
+        Piece::Own(own) if !is_wanted(own.at) => _ = seen.insert(own.mark.id),
+        Piece::Own(own @ Own { body, .. }) => match parse_body(own.stamp(), body) {
+            Ok(record) if seen.insert(record.stamp.id) => visit(record),
+            Ok(_) => {}
+            Err(cell) => unreadable(before, cell),
+        },
         Piece::Written(text, after) => {
             written.read(text, after, &|line, value| unreadable(before + line, value))
         }
     });
-    written.finish().into_iter().for_each(keep);
+    let is_new =
+        |record: &CostRecord| seen.insert(record.stamp.id) && is_wanted(record.stamp.created_at);
+    written.finish().into_iter().filter(is_new).for_each(visit);
     Ok(())
 }

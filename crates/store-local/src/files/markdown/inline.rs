@@ -7,7 +7,7 @@ use crate::files::values::is_blank;
 
 /// A heading, column or field name as it is compared: its words in lower case, without marks, emoji
 /// or a closing note. `💰 **Est. Cost** *(rough)*` is `est cost`.
-pub fn label(text: &str) -> String {
+pub(crate) fn label(text: &str) -> String {
     let text = text.split('(').next().unwrap_or(text).trim();
     let note = [" *", " _"].iter().filter_map(|mark| text.split_once(mark)).next();
     let text = note
@@ -19,26 +19,26 @@ pub fn label(text: &str) -> String {
 }
 
 /// `text` without the emphasis or backticks around it.
-pub fn plain(text: &str) -> &str {
+pub(crate) fn plain(text: &str) -> &str {
     text.trim_matches(|c: char| matches!(c, '*' | '_' | '`') || c.is_whitespace())
 }
 
 /// A line that gives a value a name: `**Name:** value`, `- **Name**: value` or `- Name: value`.
 #[derive(Debug, Clone)]
-pub struct Field<'a> {
+pub(crate) struct Field<'a> {
     /// Its line, counted from 0.
-    pub line: usize,
+    pub(crate) line: usize,
     /// The [`label`] of its name.
-    pub label: String,
+    pub(crate) label: String,
     /// All of the line before the value.
-    pub lead: &'a str,
+    pub(crate) lead: &'a str,
     /// The value, trimmed and still escaped.
-    pub value: &'a str,
+    pub(crate) value: &'a str,
 }
 
 impl<'a> Field<'a> {
     /// Reads `text`, which is line number `line`.
-    pub fn parse(line: usize, text: &'a str) -> Option<Self> {
+    pub(crate) fn parse(line: usize, text: &'a str) -> Option<Self> {
         let (name, value) = text.split_once(':')?;
         if name.len() > 60 || name.contains(['|', '#']) {
             return None;
@@ -53,20 +53,20 @@ impl<'a> Field<'a> {
 
 /// An item of a list.
 #[derive(Debug, Clone)]
-pub struct Item<'a> {
+pub(crate) struct Item<'a> {
     /// Its lines, counted from 0.
-    pub lines: Range<usize>,
+    pub(crate) lines: Range<usize>,
     /// Whether its box is ticked, if it has one.
-    pub checked: Option<bool>,
+    pub(crate) checked: Option<bool>,
     /// Its first line, after the bullet and the box, still escaped.
-    pub text: &'a str,
+    pub(crate) text: &'a str,
     /// Its other lines, trimmed.
-    pub more: Vec<&'a str>,
+    pub(crate) more: Vec<&'a str>,
 }
 
 impl<'a> Item<'a> {
     /// Reads `text`, which is line number `line`.
-    pub fn parse(line: usize, text: &'a str) -> Option<Self> {
+    pub(crate) fn parse(line: usize, text: &'a str) -> Option<Self> {
         let text = text.trim_start();
         let numbered = || {
             let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -85,7 +85,7 @@ impl<'a> Item<'a> {
 }
 
 /// `text` as one line that stays text in a list, a table or a field. [`unescape`] gives it back exactly.
-pub fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     let (mut chars, mut previous) = (text.chars(), None);
     while let Some(c) = chars.next() {
@@ -108,7 +108,7 @@ pub fn escape(text: &str) -> String {
             line.push_str("<br>");
         } else if needs_backslash {
             line.extend(['\\', c]);
-        } else if would_vanish || c.is_control() {
+        } else if would_vanish || c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
             line.push_str(&format!("&#{};", u32::from(c)));
         } else {
             line.push(c);
@@ -131,7 +131,7 @@ fn entity(text: &str) -> Option<(char, &str)> {
 }
 
 /// The text that a line stands for: backslash escapes, `<br>` and character references are resolved.
-pub fn unescape(line: &str) -> Cow<'_, str> {
+pub(crate) fn unescape(line: &str) -> Cow<'_, str> {
     if memchr::memchr3(b'\\', b'<', b'&', line.as_bytes()).is_none() {
         return Cow::Borrowed(line);
     }

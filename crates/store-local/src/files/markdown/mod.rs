@@ -7,14 +7,14 @@ mod table;
 
 use std::ops::Range;
 
-pub use inline::{Field, Item, escape, label, plain, unescape};
-pub use table::{Row, Table, cells};
+pub(crate) use inline::{Field, Item, escape, label, plain, unescape};
+pub(crate) use table::{Table, cells};
 
 /// A text, split into lines and sections.
 #[derive(Debug)]
-pub struct Document<'a> {
+pub(crate) struct Document<'a> {
     /// Every line, without its ending.
-    pub lines: Vec<&'a str>,
+    pub(crate) lines: Vec<&'a str>,
     /// For each line, whether it is front matter, fenced code or a comment, and so has no structure.
     literal: Vec<bool>,
     front_matter: Option<Range<usize>>,
@@ -30,23 +30,23 @@ struct Heading<'a> {
 
 /// A heading and what is under it, down to the next heading of its level or above.
 #[derive(Debug, Clone)]
-pub struct Section<'d, 'a> {
+pub(crate) struct Section<'d, 'a> {
     document: &'d Document<'a>,
     /// The number of `#`, or 0 for the whole document.
-    pub level: usize,
+    pub(crate) level: usize,
     /// The heading's text.
-    pub title: &'a str,
+    pub(crate) title: &'a str,
     /// The lines under the heading, counted from 0.
-    pub body: Range<usize>,
+    pub(crate) body: Range<usize>,
 }
 
 /// The lines of `text`, whichever of the three endings they have.
-pub fn lines(text: &str) -> Vec<&str> {
+pub(crate) fn lines(text: &str) -> Vec<&str> {
     text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')).collect()
 }
 
 /// The level and text of a `#` heading.
-pub fn heading(line: &str) -> Option<(usize, &str)> {
+pub(crate) fn heading(line: &str) -> Option<(usize, &str)> {
     let line = line.trim();
     let title = line.trim_start_matches('#');
     let level = line.len() - title.len();
@@ -55,20 +55,20 @@ pub fn heading(line: &str) -> Option<(usize, &str)> {
 }
 
 /// Whether `line` is a rule such as `---`.
-pub fn is_rule(line: &str) -> bool {
+pub(crate) fn is_rule(line: &str) -> bool {
     let line = line.trim();
     line.len() >= 3 && ['-', '*', '_', '='].iter().any(|&mark| line.chars().all(|c| c == mark))
 }
 
 /// Follows fenced code and comments, line by line.
 #[derive(Debug, Default)]
-pub struct Fence<'a>(Option<&'a str>);
+pub(crate) struct Fence<'a>(Option<&'a str>);
 
 impl<'a> Fence<'a> {
     const COMMENT_END: &'static str = "-->";
 
     /// Whether `line`, the next of its text, is part of a fenced block or a comment.
-    pub fn holds(&mut self, line: &'a str) -> bool {
+    pub(crate) fn holds(&mut self, line: &'a str) -> bool {
         let line = line.trim();
         match self.0 {
             Some(Self::COMMENT_END) if line.contains(Self::COMMENT_END) => self.0 = None,
@@ -95,7 +95,7 @@ impl<'a> Fence<'a> {
 
 impl<'a> Document<'a> {
     /// Splits `text`. Any text is a document.
-    pub fn parse(text: &'a str) -> Self {
+    pub(crate) fn parse(text: &'a str) -> Self {
         let lines = lines(text);
         let front_matter = find_front_matter(&lines);
         let start = front_matter.as_ref().map_or(0, |range| range.end + 1);
@@ -121,13 +121,13 @@ impl<'a> Document<'a> {
     }
 
     /// The YAML between the `---` lines at the top, and the number of lines before it.
-    pub fn front_matter(&self) -> Option<(String, usize)> {
+    pub(crate) fn front_matter(&self) -> Option<(String, usize)> {
         let range = self.front_matter.clone()?;
         Some((self.lines[range.clone()].join("\n"), range.start))
     }
 
     /// The first line, counted from 1, of a git conflict that was never resolved.
-    pub fn conflict(&self) -> Option<usize> {
+    pub(crate) fn conflict(&self) -> Option<usize> {
         let is_marker = |line: &&str| {
             let first = line.split(' ').next();
             first == Some("<<<<<<<") || first == Some(">>>>>>>")
@@ -136,7 +136,7 @@ impl<'a> Document<'a> {
     }
 
     /// The whole document, as a section of level 0.
-    pub fn root(&self) -> Section<'_, 'a> {
+    pub(crate) fn root(&self) -> Section<'_, 'a> {
         Section { document: self, level: 0, title: "", body: 0..self.lines.len() }
     }
 }
@@ -162,7 +162,7 @@ impl<'d, 'a> Section<'d, 'a> {
     }
 
     /// Every section inside this one, at any depth, in order.
-    pub fn sections(&self) -> impl Iterator<Item = Self> + use<'d, 'a> {
+    pub(crate) fn sections(&self) -> impl Iterator<Item = Self> + use<'d, 'a> {
         let (document, headings, end) = (self.document, self.headings(), self.body.end);
         headings.iter().enumerate().map(move |(index, heading)| {
             let next = headings[index + 1..].iter().find(|next| next.level <= heading.level);
@@ -172,7 +172,7 @@ impl<'d, 'a> Section<'d, 'a> {
     }
 
     /// The section whose [`label`] is one of `names`. An earlier name outranks a later one.
-    pub fn section(&self, names: &[&str]) -> Option<Self> {
+    pub(crate) fn section(&self, names: &[&str]) -> Option<Self> {
         let labelled: Vec<_> =
             self.sections().map(|section| (label(section.title), section)).collect();
         let named = |name: &&str| labelled.iter().find(|(label, _)| label == name);
@@ -180,13 +180,13 @@ impl<'d, 'a> Section<'d, 'a> {
     }
 
     /// This section without its subsections.
-    pub fn own(&self) -> Self {
+    pub(crate) fn own(&self) -> Self {
         let end = self.headings().first().map_or(self.body.end, |heading| heading.line);
         Self { body: self.body.start..end, ..self.clone() }
     }
 
     /// The lines, with their indexes, that are not front matter, fenced code or comments.
-    pub fn lines(&self) -> impl Iterator<Item = (usize, &'a str)> + use<'d, 'a> {
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (usize, &'a str)> + use<'d, 'a> {
         let document = self.document;
         self.body
             .clone()
@@ -194,30 +194,23 @@ impl<'d, 'a> Section<'d, 'a> {
             .map(|line| (line, document.lines[line]))
     }
 
-    /// All that is under the heading, as it is written, without a closing rule.
-    pub fn text(&self) -> String {
-        let lines = &self.document.lines[self.body.clone()];
-        let last = lines.iter().rposition(|line| !line.trim().is_empty() && !is_rule(line));
-        lines[..last.map_or(0, |last| last + 1)].join("\n").trim().to_owned()
-    }
-
     /// The lines such as `**Model:** Haiku`.
-    pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'d, 'a> {
+    pub(crate) fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'d, 'a> {
         self.lines().filter_map(|(index, line)| Field::parse(index, line))
     }
 
     /// The value of the first field whose [`label`] is `name`.
-    pub fn field(&self, name: &str) -> Option<&'a str> {
+    pub(crate) fn field(&self, name: &str) -> Option<&'a str> {
         self.fields().find(|field| field.label == name).map(|field| field.value)
     }
 
     /// The tables.
-    pub fn tables(&self) -> Vec<Table<'a>> {
+    pub(crate) fn tables(&self) -> Vec<Table<'a>> {
         table::find(self.lines())
     }
 
     /// The items of the lists, each with the indented lines that continue it.
-    pub fn items(&self) -> Vec<Item<'a>> {
+    pub(crate) fn items(&self) -> Vec<Item<'a>> {
         let indent = |line: &str| line.len() - line.trim_start().len();
         let mut items: Vec<Item<'a>> = Vec::new();
         for (index, line) in self.lines().filter(|(_, line)| !line.trim().is_empty()) {

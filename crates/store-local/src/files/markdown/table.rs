@@ -4,44 +4,44 @@ use super::label;
 
 /// A table.
 #[derive(Debug, Clone)]
-pub struct Table<'a> {
+pub(crate) struct Table<'a> {
     /// The [`label`] of each column.
-    pub columns: Vec<String>,
+    pub(crate) columns: Vec<String>,
     /// The rows under the heading.
-    pub rows: Vec<Row<'a>>,
+    pub(crate) rows: Vec<Row<'a>>,
 }
 
 /// One row of a table.
 #[derive(Debug, Clone)]
-pub struct Row<'a> {
+pub(crate) struct Row<'a> {
     /// Its line, counted from 0.
-    pub line: usize,
+    pub(crate) line: usize,
     /// Its cells, trimmed and still escaped. There is at least one.
-    pub cells: Vec<&'a str>,
+    pub(crate) cells: Vec<&'a str>,
 }
 
 impl<'a> Table<'a> {
     /// The cell of `row` in the column with one of these labels.
-    pub fn cell(&self, row: &Row<'a>, columns: &[&str]) -> Option<&'a str> {
+    pub(crate) fn cell(&self, row: &Row<'a>, columns: &[&str]) -> Option<&'a str> {
         let position = |name: &&str| self.columns.iter().position(|column| column == name);
         row.cells.get(columns.iter().find_map(position)?).copied()
     }
 
     /// The row whose first cell has one of these labels.
-    pub fn row(&self, names: &[&str]) -> Option<&Row<'a>> {
+    pub(crate) fn row(&self, names: &[&str]) -> Option<&Row<'a>> {
         self.rows.iter().find(|row| names.contains(&label(row.cells[0]).as_str()))
     }
 }
 
 /// The parts of `text` between its unescaped `|`, trimmed.
-pub fn cells(text: &str) -> impl Iterator<Item = &str> {
-    let mut escaped = false;
-    let is_border = move |c| {
-        let border = c == '|' && !escaped;
-        escaped = c == '\\' && !escaped;
-        border
+pub(crate) fn cells(text: &str) -> impl Iterator<Item = &str> {
+    let is_border = |&at: &usize| {
+        let backslashes = text.as_bytes()[..at].iter().rev().take_while(|&&byte| byte == b'\\');
+        backslashes.count().is_multiple_of(2)
     };
-    text.split(is_border).map(str::trim)
+    let ends = memchr::memchr_iter(b'|', text.as_bytes()).filter(is_border).chain([text.len()]);
+    let mut start = 0;
+    ends.filter_map(move |end| text.get(std::mem::replace(&mut start, end + 1)..end)).map(str::trim)
 }
 
 pub(super) fn find<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> Vec<Table<'a>> {

@@ -2,13 +2,12 @@
 //!
 //! It gives a command its project's id without opening the ledger, and a report its files.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
 use autopilot_core::{ProjectId, ProjectKey, RecordId};
 use serde::{Deserialize, Serialize};
 
+use crate::durable;
 use crate::files::mark::VERSION;
 
 const FOLDER: &str = "checkouts";
@@ -52,8 +51,6 @@ impl Checkout {
             return Err(std::io::Error::other("a newer autopilot has listed this folder"));
         }
         std::fs::create_dir_all(data_dir.join(FOLDER))?;
-        let mut file = AtomicWriteFile::open(path(data_dir, &self.root))?;
-        file.write_all(&serde_json::to_vec(self)?)?;
-        file.commit()
+        durable::replace(&path(data_dir, &self.root), &serde_json::to_vec(self)?)
     }
 }

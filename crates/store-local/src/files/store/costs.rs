@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use autopilot_core::{CostQuery, CostRecord, CostReport, ProjectId, Store, StoreResult, Usage};
+use autopilot_core::{
+    CostQuery, CostRecord, CostReport, GroupBy, ProjectId, Store, StoreResult, Usage, time,
+};
+use jiff::Timestamp;
 
 use super::LocalStore;
 use super::checkouts::Checkout;
@@ -16,10 +19,14 @@ impl LocalStore {
         &self,
         target: &Target,
         checkouts: &[Checkout],
+        is_wanted: &dyn Fn(Timestamp) -> bool,
         mut visit: impl FnMut(CostRecord),
     ) -> StoreResult<()> {
         let mut seen = HashSet::new();
-        token_usage::read(&target.folder, &mut seen, &self.site.warn, &mut visit)?;
+        let mut read = |folder: &StateDir| {
+            token_usage::read(folder, &mut seen, is_wanted, &self.site.warn, &mut visit)
+        };
+        read(&target.folder)?;
         let others = checkouts
             .iter()
             .filter(|checkout| checkout.project == target.id && checkout.root != self.site.root);
@@ -27,7 +34,7 @@ impl LocalStore {
             .map(|checkout| StateDir::of(&checkout.root))
             .filter(|folder| *folder != target.folder)
         {
-            if let Err(error) = token_usage::read(&folder, &mut seen, &self.site.warn, &mut visit) {
+            if let Err(error) = read(&folder) {
                 self.warn(format!("another checkout's costs are left out: {error}"));
             }
         }
@@ -40,7 +47,9 @@ impl LocalStore {
             Some((ledger, id)) => ledger.costs(id).await?,
             None => Vec::new(),
         };
-        self.reported(target, &Checkout::all(&self.site.data_dir), |cost| costs.push(cost))?;
+        self.reported(target, &Checkout::all(&self.site.data_dir), &|_| true, |cost| {
+            costs.push(cost)
+        })?;
         Ok(costs)
     }
 
@@ -60,9 +69,12 @@ impl LocalStore {
             known = self.in_ledger(&target).await?;
             let id = known.as_ref().map_or(id, |(_, id)| *id);
             let name = names.get(&id).copied().unwrap_or_default();
-            let read = self.reported(&target, &checkouts, |cost| {
-                if query.covers(cost.stamp.created_at) && (!query.mine || is_mine(&cost)) {
-                    add(&mut usage, Usage::of(cost, id, name));
+            let read = self.reported(&target, &checkouts, &|at| query.covers(at), |mut cost| {
+                if !query.mine || is_mine(&cost) {
+                    // What tells no rows apart would only keep sums apart.
+                    cost.phase.take_if(|_| query.by != GroupBy::Phase);
+                    cost.stamp.lane.take_if(|_| query.by != GroupBy::Lane);
+                    add(&mut usage, cost, id, name);
                 }
             });
             match read {
@@ -84,15 +96,17 @@ impl LocalStore {
 }
 
 /// Adds `new` to a recent sum that it agrees with, so that memory follows the length of the period.
-fn add(usage: &mut Vec<Usage>, new: Usage) {
+fn add(usage: &mut Vec<Usage>, new: CostRecord, project: ProjectId, name: &str) {
+    let slot = time::slot(new.stamp.created_at);
     let agrees = |sum: &&mut Usage| {
-        (sum.slot, sum.project, sum.origin, sum.cost.is_some())
-            == (new.slot, new.project, new.origin, new.cost.is_some())
+        (sum.slot, sum.project, sum.cost.is_some()) == (slot, project, new.cost.is_some())
             && (&sum.model, &sum.user, &sum.phase, &sum.lane)
-                == (&new.model, &new.user, &new.phase, &new.lane)
+                == (&new.model, &new.stamp.author, &new.phase, &new.stamp.lane)
     };
-    let Some(sum) = usage.iter_mut().rev().take(8).find(agrees) else { return usage.push(new) };
-    sum.records += new.records;
+    let Some(sum) = usage.iter_mut().rev().take(8).find(agrees) else {
+        return usage.push(Usage::of(new, project, name));
+    };
+    sum.records += 1;
     sum.tokens += new.tokens;
     sum.cost = sum.cost.zip(new.cost).map(|(sum, new)| sum + new);
 }

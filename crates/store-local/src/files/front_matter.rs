@@ -1,21 +1,18 @@
-//! The YAML at the top of a route's file.
+//! The YAML at the top of a route or a holding pattern.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use autopilot_core::text::excerpt;
-use autopilot_core::{StoreError, StoreResult};
-use serde::Deserializer;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde_json::Value;
+use autopilot_core::{StoreError, StoreResult, yaml};
 
-use crate::files::markdown::{self, Document};
-use crate::files::values;
+use super::markdown::{self, Document};
+use super::values;
 
 /// The text of each key's value, or of its items, by [`key_name`].
 type Fields = BTreeMap<String, Vec<String>>;
 
-pub(super) struct FrontMatter<'a> {
+pub(crate) struct FrontMatter<'a> {
     path: &'a Path,
     lines: Vec<&'a str>,
     fields: Fields,
@@ -27,7 +24,8 @@ fn key_name(key: &str) -> String {
 }
 
 impl<'a> FrontMatter<'a> {
-    pub(super) fn parse(path: &'a Path, text: &'a str) -> StoreResult<Self> {
+    /// Reads the front matter of `text`. A file that has none has no keys.
+    pub(crate) fn parse(path: &'a Path, text: &'a str) -> StoreResult<Self> {
         let lines = markdown::lines(text);
         // People put a title or a comment above it.
         let above = lines
@@ -48,13 +46,14 @@ impl<'a> FrontMatter<'a> {
             .filter(|(yaml, _)| above == 0 || yaml.lines().any(is_key));
         let (yaml, before) = found.unwrap_or_default();
         // With the lines above it put back as blank ones, the parser counts lines as the file does.
-        let fields = read_fields(&("\n".repeat(above + before) + &yaml)).map_err(|error| {
+        let fields = yaml::spellings(&("\n".repeat(above + before) + &yaml)).map_err(|error| {
             StoreError::Damaged {
                 path: path.to_owned(),
-                line: error.location().and_then(|at| usize::try_from(at.line()).ok()).unwrap_or(1),
-                reason: format!("the front matter is not valid YAML: {}", error.without_snippet()),
+                line: error.line,
+                reason: format!("the front matter is not valid YAML: {error}"),
             }
         })?;
+        let fields = fields.into_iter().map(|(key, texts)| (key_name(&key), texts)).collect();
         if yaml.is_empty()
             && lines.get(above).is_some_and(|line| line.trim() == "---")
             && lines.get(above + 1).is_some_and(|line| is_key(line))
@@ -77,18 +76,18 @@ impl<'a> FrontMatter<'a> {
         Ok(Self { path, lines, fields })
     }
 
-    pub(super) fn has(&self, key: &str) -> bool {
+    pub(crate) fn has(&self, key: &str) -> bool {
         self.fields.contains_key(&key_name(key))
     }
 
     /// The value of `key`, or each item if it is a list.
-    pub(super) fn texts(&self, key: &str) -> Vec<String> {
+    pub(crate) fn texts(&self, key: &str) -> Vec<String> {
         let texts = self.fields.get(&key_name(key)).into_iter().flatten();
         texts.filter(|text| !values::is_blank(text)).cloned().collect()
     }
 
     /// Each item of `key`, which may also be parted by commas.
-    pub(super) fn all<T>(
+    pub(crate) fn all<T>(
         &self,
         key: &str,
         expected: &str,
@@ -100,7 +99,7 @@ impl<'a> FrontMatter<'a> {
     }
 
     /// The one value of `key`.
-    pub(super) fn one<T>(
+    pub(crate) fn one<T>(
         &self,
         key: &str,
         expected: &str,
@@ -119,36 +118,5 @@ impl<'a> FrontMatter<'a> {
             line: self.lines.iter().position(sets_it).unwrap_or(0) + 1,
             reason: format!("`{key}` must be {expected}, not `{}`", excerpt(text)),
         }
-    }
-}
-
-/// Reads `yaml` twice: for the shape of each value, then for its spelling, since as a number the route
-/// `1.10` would be `1.1`.
-fn read_fields(yaml: &str) -> Result<Fields, serde_saphyr::Error> {
-    let Some(shapes) = serde_saphyr::from_str(yaml)? else { return Ok(Fields::new()) };
-    serde_saphyr::with_deserializer_from_str(yaml, |yaml| yaml.deserialize_map(Spellings(shapes)))
-}
-
-struct Spellings(BTreeMap<String, Value>);
-
-impl<'de> Visitor<'de> for Spellings {
-    type Value = Fields;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("keys with values")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
-        let is_scalar = |value: &Value| !value.is_array() && !value.is_object();
-        let mut fields = Fields::new();
-        while let Some(key) = map.next_key::<String>()? {
-            let texts: Vec<Option<String>> = match self.0.get(&key).unwrap_or(&Value::Null) {
-                Value::Array(items) if items.iter().all(is_scalar) => map.next_value()?,
-                value if is_scalar(value) => vec![map.next_value()?],
-                nested => map.next_value().map(|IgnoredAny| vec![Some(nested.to_string())])?,
-            };
-            fields.insert(key_name(&key), texts.into_iter().flatten().collect());
-        }
-        Ok(fields)
     }
 }
