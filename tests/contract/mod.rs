@@ -62,6 +62,8 @@ fn holds_on(backend: impl FnOnce(&Sandbox) -> Backend) {
                 team::only_its_author_corrects_a_cost,
                 team::a_project_is_known_by_its_remote_and_then_its_path,
                 team::racing_writers_store_each_id_once,
+                team::a_teams_days_add_up_in_any_zone,
+                team::a_search_finds_what_lies_deeper_than_one_page_looks,
                 costs::a_report_on_many_projects_counts_each_once,
             ));
         }

@@ -1,13 +1,16 @@
 //! What holds where a store has several users.
 
 use autopilot_core::{
-    CostOrigin, CostQuery, ExecutionId, ExecutionStatus, GroupBy, Record, Stamp, StoreError,
+    CostOrigin, CostQuery, CostReport, ExecutionId, ExecutionStatus, GroupBy, LogQuery, Record,
+    Stamp, StoreError, Usage, time,
 };
 use futures::future::join_all;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 
 use super::checkpoints::save;
 use super::rig::Caller;
-use crate::support::records::{activity, cost, project, stamp};
+use crate::support::records::{activity, any_cost, at, cost, log_query, project, stamp, whole_log};
 
 pub(super) async fn the_author_is_the_caller(dev: &Caller<'_>) {
     let lead = dev.teammate().await;
@@ -104,4 +107,35 @@ pub(super) async fn racing_writers_store_each_id_once(dev: &Caller<'_>) {
     let (log, spent) = (dev.log().await, dev.spent().await);
     assert_eq!((log.len(), spent.records, spent.tokens.output_tokens), (10, 10, 120));
     assert!(log.iter().all(|entry| entry.stamp.execution_id == log[0].stamp.execution_id));
+}
+
+pub(super) async fn a_teams_days_add_up_in_any_zone(dev: &Caller<'_>) {
+    let (lead, mut random) = (dev.teammate().await, StdRng::seed_from_u64(11));
+    let mut usage = Vec::new();
+    for (user, caller) in [("dev", dev), ("lead", &lead)] {
+        let mut records: Vec<_> = (0..300).map(|_| any_cost(&mut random, 6)).collect();
+        // The last days have no reported cost that anything could cover.
+        records.retain(|it| it.origin == CostOrigin::Captured || it.stamp.created_at < at(86_400));
+        caller.write_all(records.iter().cloned().map(Record::Cost).collect()).await;
+        for mut record in records {
+            record.stamp.author = Some(user.into());
+            usage.push(Usage::of(record, dev.project, &dev.details.name));
+        }
+    }
+    for (zone, mine) in [("America/Denver", false), ("Asia/Kathmandu", false), ("Asia/Tokyo", true)]
+    {
+        let zone = time::parse_zone(zone).expect("a zone");
+        let query = CostQuery { by: GroupBy::Day, zone, mine, ..CostQuery::all_of(dev.project) };
+        let wanted = usage.iter().filter(|usage| !mine || usage.user.as_deref() == Some("dev"));
+        let expected = CostReport::new(&wanted.cloned().collect::<Vec<_>>(), &query);
+        assert_eq!(dev.store().cost_report(&query).await.expect("a report"), expected, "{query:?}");
+    }
+}
+
+pub(super) async fn a_search_finds_what_lies_deeper_than_one_page_looks(dev: &Caller<'_>) {
+    let message = |count| if count == 0 { "needle" } else { "hay" };
+    dev.write_all((0..5001).map(|count| activity(stamp(count, "main"), message(count))).collect())
+        .await;
+    let query = LogQuery { grep: Some("needle".into()), ..log_query(10) };
+    assert_eq!(whole_log(dev.store(), dev.project, query).await.len(), 1);
 }

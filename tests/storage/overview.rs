@@ -16,7 +16,7 @@ fn lanes_and_projects_show_their_latest() {
         for location in [sandbox.path("tower.db").to_str().unwrap(), &postgres.url] {
             let db = database::open(location).await.unwrap();
             let [dev, lead] = ["dev", "lead"].map(|user| SqlStore::new(db.clone(), user));
-            dev.project_register(&project("/src/idle", None)).await.unwrap();
+            let idle = dev.project_register(&project("/src/idle", None)).await.unwrap();
             let app = dev.project_register(&project("/src/app", None)).await.unwrap();
             for (store, seconds, lane) in
                 [(&dev, 1, "main"), (&dev, 4, "main"), (&dev, 2, "search"), (&lead, 3, "main")]
@@ -26,10 +26,11 @@ fn lanes_and_projects_show_their_latest() {
             }
             dev.write(app, activity(stamp(7, "main"), "last")).await.unwrap();
 
-            assert_eq!(
-                dev.lanes(app).await.unwrap().iter().map(task).collect::<Vec<_>>(),
-                ["4", "3", "2"]
-            );
+            for (most, expected) in [(9, &["4", "3", "2"][..]), (2, &["4", "3"])] {
+                let lanes = dev.lanes(app, most).await.unwrap();
+                assert_eq!(lanes.iter().map(task).collect::<Vec<_>>(), expected);
+                assert_eq!(dev.lanes_of([idle, app], most).await.unwrap(), [(app, lanes)].into());
+            }
             let overview = dev.overview().await.unwrap();
             let rows = overview.iter().map(|row| {
                 (

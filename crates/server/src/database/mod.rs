@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use autopilot_core::{Invalid, StoreError, StoreResult};
 use autopilot_store_local::sql::sqlite::Shared;
-use autopilot_store_local::sql::{Db, STATE_TABLES, Schema};
+use autopilot_store_local::sql::{Db, STATE_TABLES, Schema, TEAM_TABLES};
 
 pub use self::backup::{backup, restore};
 
@@ -18,6 +18,7 @@ const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"APtw"),
     migrations: &[&[
         STATE_TABLES,
+        TEAM_TABLES,
         include_str!("schema/access.sql"),
         include_str!("schema/relay.sql"),
         include_str!("schema/runs.sql"),

@@ -7,7 +7,6 @@ use askama::Template;
 use autopilot_core::run::RunSummary;
 use autopilot_core::{Checkpoint, Lane, StateList, Totals};
 use axum::extract::State;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::project::LANES;
 use super::{Here, Reply, View, assets, render, view};
@@ -15,9 +14,6 @@ use crate::queries::{self, ProjectSummary, RunFilter};
 
 /// How many of one project's blockers are shown here. Its own page has them all.
 const BLOCKERS: usize = 3;
-
-/// How many projects' lanes are read at a time, so that one page doesn't take every connection.
-const READS_AT_ONCE: usize = 4;
 
 struct Concern {
     kind: &'static str,
@@ -45,11 +41,11 @@ pub(super) async fn show(State(pages): Here, view: View) -> Reply {
         queries::runs(tower, caller, RunFilter { waiting: true, ..RunFilter::default() }),
     )?;
     projects.sort_by_key(|project| Reverse(project.last_change()));
-    let store = tower.store(caller);
-    let reads: Vec<_> = projects.iter().map(|summary| store.lanes(summary.project.id)).collect();
-    let lanes: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await?;
-    let of_projects =
-        projects.iter().zip(&lanes).flat_map(|(summary, lanes)| concerns(summary, lanes, &view));
+    let ids: Vec<_> = projects.iter().map(|summary| summary.project.id).collect();
+    let mut lanes = tower.store(caller).lanes_of(ids, LANES).await?;
+    let of_projects = projects.iter().flat_map(|summary| {
+        concerns(summary, &lanes.remove(&summary.project.id).unwrap_or_default(), &view)
+    });
     let concerns = waiting.items.into_iter().map(waiting_run).chain(of_projects).collect();
     let flying: HashSet<_> = projects.iter().flat_map(|project| &project.flying).collect();
     Ok(render(&Overview { people_flying: flying.len(), view, concerns, projects, week }))
@@ -78,7 +74,6 @@ fn concerns(summary: &ProjectSummary, lanes: &[Checkpoint], view: &View) -> Vec<
     let mut seen = HashSet::new();
     let mut blockers = lanes
         .iter()
-        .take(LANES)
         .flat_map(|lane| {
             lane.state.list(StateList::Blockers).into_iter().map(|text| (text, &lane.stamp))
         })

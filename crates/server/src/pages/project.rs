@@ -2,19 +2,19 @@
 
 use askama::Template;
 use autopilot_core::{
-    Checkpoint, Cursor, Entry, EntryKind, GroupBy, LogQuery, Page, PageQuery, Project, ProjectId,
-    StateList, Status, Store, StoreResult, TaskProgress, Totals,
+    Checkpoint, Entry, EntryKind, GroupBy, LogQuery, Page, Project, ProjectId, StateList, Status,
+    Store, TaskProgress, Totals,
 };
+use autopilot_store_local::sql::SqlStore;
 use axum::extract::State;
 use jiff::ToSpan;
 
 use super::chart::Chart;
-use super::{Fields, Here, ROWS, Reply, View, assets, render, view};
+use super::{Fields, Here, Reply, View, assets, render, view};
 use crate::queries::{self, CostFilter};
 use crate::{ApiError, PathArgs};
 
-/// How many entries one search reads before it offers to go on.
-const SEARCH_DEPTH: u64 = 5000;
+const SEARCH_DEPTH: u64 = SqlStore::SEARCH_DEPTH as u64;
 pub(super) const LANES: usize = 12;
 const TASKS_OF_A_PHASE: usize = 100;
 const DAYS: i32 = 30;
@@ -60,9 +60,10 @@ pub(super) async fn show(
     let stored = async {
         tokio::try_join!(
             store.project(id),
-            store.lanes(id),
+            // One more than is shown tells whether there are older ones.
+            store.lanes(id, LANES + 1),
             store.project_status(id, None),
-            timeline(&store, id, query)
+            store.log(id, &query)
         )
         .map_err(ApiError::from)
     };
@@ -79,33 +80,6 @@ pub(super) async fn show(
         month: days.total,
         timeline,
     }))
-}
-
-/// A page of the log. The store's own search reads on until it has a page, which a page that
-/// refreshes itself can't afford.
-async fn timeline(
-    store: &impl Store,
-    project: ProjectId,
-    query: LogQuery,
-) -> StoreResult<Page<Entry>> {
-    if query.grep.is_none() {
-        return store.log(project, &query).await;
-    }
-    let (mut items, mut cursor) = (Vec::new(), query.page.cursor.clone());
-    for _ in 0..SEARCH_DEPTH / 1000 {
-        let batch = LogQuery { since: None, grep: None, page: PageQuery { limit: 1000, cursor } };
-        let batch = store.log(project, &batch).await?;
-        items.extend(batch.items.into_iter().filter(|entry| query.matches(entry)));
-        cursor = batch.next_cursor;
-        if items.len() > ROWS {
-            items.truncate(ROWS);
-            cursor = items.last().map(|last| Cursor::after(last.stamp.created_at, last.stamp.id));
-        }
-        if cursor.is_none() || items.len() == ROWS {
-            break;
-        }
-    }
-    Ok(Page { items, next_cursor: cursor })
 }
 
 fn phases(tasks: &[TaskProgress]) -> Vec<Phase> {

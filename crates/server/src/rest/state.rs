@@ -12,6 +12,8 @@ use serde::Deserialize;
 use crate::queries::{self, CostFilter, LogFilter, Paging, ProjectSummary};
 use crate::{Access, ApiError, ApiResult, Caller, PathArgs, QueryArgs, Route, Scope, Tower};
 
+const MAX_LANES: usize = 200;
+
 const READ: Access = Access::Scope(Scope::StateRead);
 
 pub(super) fn routes() -> Vec<Route<Tower>> {
@@ -85,7 +87,7 @@ async fn lanes(
     caller: Caller,
     PathArgs(id): PathArgs<ProjectId>,
 ) -> ApiResult<Json<Page<Checkpoint>>> {
-    Ok(Json(Page { items: tower.store(&caller).lanes(id).await?, next_cursor: None }))
+    Ok(Json(Page { items: tower.store(&caller).lanes(id, MAX_LANES).await?, next_cursor: None }))
 }
 
 async fn checkpoints(

@@ -95,11 +95,6 @@ impl Db {
         Ok(self.write(vec![statement]).await?.pop().unwrap_or_default().changed)
     }
 
-    /// Fails unless the database answers.
-    pub async fn ping(&self) -> StoreResult<()> {
-        self.rows(crate::sql!("SELECT 1 FROM projects LIMIT 1")).await.map(drop)
-    }
-
     /// Whether this is PostgreSQL, which replicas may share.
     pub fn is_postgres(&self) -> bool {
         self.0.is_postgres()

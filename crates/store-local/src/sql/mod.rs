@@ -15,7 +15,7 @@ mod store;
 mod value;
 
 pub use db::{Db, Executor, Failure, Sink, Source};
-pub use schema::{STATE_TABLES, Schema};
+pub use schema::{STATE_TABLES, Schema, TEAM_TABLES};
 pub use statement::{Outcome, Row, Statement};
 pub use store::{Overview, SqlStore, Stored};
 pub use value::{FromValue, ToValue, Value};

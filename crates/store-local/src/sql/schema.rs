@@ -3,6 +3,9 @@
 /// The tables of flight state, which the ledger and a tower both have.
 pub const STATE_TABLES: &str = include_str!("state.sql");
 
+/// What a tower adds to them.
+pub const TEAM_TABLES: &str = include_str!("team.sql");
+
 /// What a kind of database holds, and how each version came from the one before.
 #[derive(Debug)]
 pub struct Schema {

@@ -1,10 +1,11 @@
 //! The tools that change nothing.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use autopilot_core::{
-    CheckpointQuery, CostQuery, CostReport, Cursor, Invalid, LogQuery, Page, PageQuery, ProjectKey,
-    ProjectStatus, StoreError, time,
+    CheckpointQuery, CostQuery, CostReport, Cursor, Entry, Invalid, LogQuery, Page, PageQuery,
+    ProjectId, ProjectKey, ProjectStatus, Store, StoreError, StoreResult, time,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -17,6 +18,9 @@ use crate::contract::{
 use crate::protocol::Peer;
 
 const MAX_PAGE: usize = 1000;
+
+/// How long a search goes on past pages with no match. It is well within a client's patience.
+const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 /// The key that `path` and `remote` make. What is left out comes from the caller's folder.
 pub(super) fn project_key(
@@ -109,6 +113,22 @@ fn instant(
     text.map(|text| time::parse_since(&text, time::now(), &zone())).transpose()
 }
 
+/// The first page that has entries, if it comes soon: a model would take an empty one for the answer.
+async fn first_entries(
+    store: &dyn Store,
+    project: ProjectId,
+    mut query: LogQuery,
+) -> StoreResult<Page<Entry>> {
+    let started = Instant::now();
+    loop {
+        let page = store.log(project, &query).await?;
+        if !page.items.is_empty() || page.next_cursor.is_none() || started.elapsed() > SEARCH_TIME {
+            return Ok(page);
+        }
+        query.page.cursor = page.next_cursor;
+    }
+}
+
 pub(super) async fn activity_list(
     caller: Arc<impl Caller>,
     args: ActivityList,
@@ -120,7 +140,7 @@ pub(super) async fn activity_list(
         page: page(args.limit, 50, args.cursor),
     };
     let page = match caller.project_to_read(args.project_id).await? {
-        Some(project) => caller.store().log(project, &query).await?,
+        Some(project) => first_entries(caller.store(), project, query).await?,
         None => no_items(),
     };
     let entries =

@@ -1,6 +1,6 @@
 //! Every read and page on a tower with a million records, beside one with ten thousand.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use autopilot_core::{
     Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Money, NewProject, ProjectId, ProjectKey,
     Record, Stamp, Status, Store, Tokens, time,
@@ -21,16 +21,25 @@ const DAYS: i64 = 90;
 const USERS: usize = 5;
 const PROJECTS: usize = 4;
 
-/// `{}` stands for a project's id.
+/// A tower has one run for each of these many records.
+const RECORDS_TO_A_RUN: usize = 200;
+
+/// `PROJECT`, `RUN` and `COLLECTION` stand for ids. One entry in 25 is about a migration, and none about a zebra.
 const PATHS: &[&str] = &[
     "/api/projects",
-    "/api/projects/{}/log",
+    "/api/projects/PROJECT/log",
+    "/api/projects/PROJECT/log?grep=migration&limit=20",
+    "/api/projects/PROJECT/log?grep=zebra",
+    "/api/costs?by=day&time_zone=America/Denver",
+    "/api/costs?by=day&time_zone=Asia/Kolkata",
     "/",
-    "/projects/{}",
-    "/projects/{}/checkpoints",
+    "/projects/PROJECT",
+    "/projects/PROJECT/checkpoints",
     "/costs",
     "/runs",
+    "/runs/RUN",
     "/dashboard/collections",
+    "/dashboard/collections/COLLECTION",
     "/dashboard/settings",
     "/dashboard/settings/alerts",
     "/dashboard/settings/audit",
@@ -78,8 +87,8 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
             })?;
         }
         for path in PATHS {
-            compare(&format!("`GET {}`", path.replace("{}", "ID")), &|filled| {
-                filled.pages.get(&path.replace("{}", &filled.project.to_string())).map(drop)
+            compare(&format!("`GET {path}`"), &|filled| {
+                filled.pages.get(&filled.path(path)).map(drop)
             })?;
         }
         if database == "SQLite" {
@@ -94,6 +103,8 @@ struct Filled {
     session: HttpMcp,
     pages: HttpClient,
     project: ProjectId,
+    run: String,
+    collection: String,
     _tower: Tower,
 }
 
@@ -129,12 +140,23 @@ impl Filled {
             }
         }
         let session = HttpMcp::start(&format!("{}/mcp", tower.url), &tower.admin_token)?;
+        let run = add_runs(&tower, &session, records / RECORDS_TO_A_RUN)?;
+        let new = json!({ "name": "Notes" });
+        let (_, made) = tower.call("POST", "/api/collections", &tower.admin_token, new);
         Ok(Self {
             session,
+            run,
+            collection: made["data"]["id"].as_str().context("a new collection's id")?.to_owned(),
             pages: HttpClient::new(&tower.url, &tower.admin_token)?,
             project: projects[0],
             _tower: tower,
         })
+    }
+
+    /// One of [`PATHS`], with this tower's ids.
+    fn path(&self, path: &str) -> String {
+        let path = path.replace("PROJECT", &self.project.to_string());
+        path.replace("RUN", &self.run).replace("COLLECTION", &self.collection)
     }
 
     /// The bytes of a page and of all the files that it names.
@@ -150,6 +172,25 @@ impl Filled {
     }
 }
 
+/// Starts `count` runs of ten events each, and gives the key of the last.
+fn add_runs(tower: &Tower, session: &HttpMcp, count: usize) -> Result<String> {
+    let event = json!({ "event": "phase_decision", "phase": "review", "run": true });
+    for ticket in 0..count {
+        let arguments = json!({
+            "projectSlug": "app0", "projectRoot": "/code/app0", "branch": "main", "task": "Add search",
+            "ticketId": ticket.to_string(),
+        });
+        let params = json!({ "name": "init_run", "arguments": arguments });
+        let start = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let (_, started) = tower.call("POST", "/mcp", &tower.admin_token, start);
+        let folder = &started["result"]["structuredContent"]["runDir"];
+        let emit = Call::new("emit_event", json!({ "runDir": folder, "event": event }), "success");
+        (1..10).try_for_each(|_| session.call(&emit))?;
+    }
+    let listed = tower.get("/api/runs?limit=1", &tower.admin_token);
+    Ok(listed["items"][0]["key"].as_str().context("a run's key")?.to_owned())
+}
+
 /// One person's work on one project: half of it replies' usage, a fiftieth checkpoints, and the rest the log.
 fn history(count: usize, random: &mut StdRng) -> Result<Vec<Record>> {
     let now = time::now();
@@ -161,8 +202,9 @@ fn history(count: usize, random: &mut StdRng) -> Result<Vec<Record>> {
             ..Stamp::now(Some("main".parse()?))
         };
         let phase = format!("{:02}", 1 + (DAYS - 1 - age / 86_400) / 10);
-        let (task, message) =
-            (format!("{phase}.{}", random.random_range(1..9)), format!("Finished step {number}"));
+        let task = format!("{phase}.{}", random.random_range(1..9));
+        let about = if random.random_ratio(1, 25) { " of the migration" } else { "" };
+        let message = format!("Finished step {number}{about}");
         Ok(match number % 50 {
             0 => Record::Checkpoint(Checkpoint::new(
                 stamp,

@@ -63,6 +63,7 @@ CREATE TABLE collection_shares (
     user_id TEXT NOT NULL,
     PRIMARY KEY (collection_id, user_id)
 );
+CREATE INDEX collection_shares_by_user ON collection_shares (user_id);
 
 CREATE TABLE bridge_calls (
     owner_id TEXT NOT NULL,

@@ -34,9 +34,15 @@ impl Job {
 /// A SQLite file in write-ahead mode. Writes that wait together share one sync.
 pub struct Shared {
     path: PathBuf,
-    // Fields drop in this order: the queues close, and then the threads are awaited.
-    writes: mpsc::Sender<Job>,
-    reads: mpsc::Sender<Job>,
+    // The writer closes last, and alone. Only then does SQLite move its log into the file.
+    readers: Crew,
+    writer: Crew,
+}
+
+/// Threads and their queue.
+struct Crew {
+    // Fields drop in this order: the queue closes, and then the threads are awaited.
+    queue: mpsc::Sender<Job>,
     _threads: Threads,
 }
 
@@ -66,9 +72,10 @@ impl Shared {
 
         let (writes, queue) = mpsc::channel();
         let named = |name: &str| thread::Builder::new().name(name.into());
-        let mut threads = vec![named("sqlite-writer").spawn(move || write_groups(writer, &queue))?];
+        let thread = named("sqlite-writer").spawn(move || write_groups(writer, &queue))?;
+        let writer = Crew { queue: writes, _threads: Threads(vec![thread]) };
         let (reads, queue) = mpsc::channel();
-        let queue = Arc::new(Mutex::new(queue));
+        let (queue, mut threads) = (Arc::new(Mutex::new(queue)), Vec::new());
         for _ in 0..READERS {
             let reader = open::connect(path).map_err(io::Error::other)?;
             // In a long log each task's entry is on a page of its own, and 2 MB holds too few.
@@ -77,7 +84,8 @@ impl Shared {
             let queue = Arc::clone(&queue);
             threads.push(named("sqlite-reader").spawn(move || answer_reads(reader, &queue))?);
         }
-        Ok(Self { path: path.to_owned(), writes, reads, _threads: Threads(threads) })
+        let readers = Crew { queue: reads, _threads: Threads(threads) };
+        Ok(Self { path: path.to_owned(), readers, writer })
     }
 
     fn own_connection(&self) -> StoreResult<Connection> {
@@ -176,11 +184,11 @@ async fn submit(
 #[async_trait]
 impl Executor for Shared {
     async fn read(&self, queries: Vec<Statement>) -> StoreResult<Vec<Outcome>> {
-        Ok(submit(&self.reads, queries).await?)
+        Ok(submit(&self.readers.queue, queries).await?)
     }
 
     async fn write(&self, statements: Vec<Statement>) -> Result<Vec<Outcome>, Failure> {
-        submit(&self.writes, statements).await
+        submit(&self.writer.queue, statements).await
     }
 
     async fn export(&self, queries: Vec<Statement>, sink: Sink<'_>) -> StoreResult<()> {

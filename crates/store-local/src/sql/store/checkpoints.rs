@@ -1,20 +1,20 @@
 //! Checkpoints, and the latest one of each lane.
 
+use std::collections::HashMap;
+
 use autopilot_core::{
-    Checkpoint, CheckpointQuery, Lane, Page, PageQuery, ProjectId, StoreError, StoreResult,
+    Checkpoint, CheckpointQuery, Lane, Page, PageQuery, ProjectId, RecordId, StoreError,
+    StoreResult,
 };
 
 use super::flights::named_or_open_flight;
-use super::{SqlStore, projects, stamp};
+use super::{SqlStore, stamp};
 use crate::sql;
 use crate::sql::{Row, Statement};
 
 /// What [`from_row`] reads.
-pub(super) const SELECT: &str = "SELECT id, at, execution, lane, author, name, git_commit,
+const SELECT: &str = "SELECT id, at, execution, lane, author, name, git_commit,
     context_usage_pct, hold, state, project FROM checkpoints";
-
-/// The most lanes that are listed.
-const MAX_LANES: usize = 200;
 
 pub(super) fn from_row(row: &Row) -> StoreResult<Checkpoint> {
     Ok(Checkpoint {
@@ -27,18 +27,47 @@ pub(super) fn from_row(row: &Row) -> StoreResult<Checkpoint> {
     })
 }
 
+fn one(project: ProjectId, id: RecordId) -> Statement {
+    sql!(format!("{SELECT} WHERE project = $1 AND id = $2"), project, id)
+}
+
 impl SqlStore {
-    /// The latest checkpoint of each user in each lane, newest first, for the 200 most recent lanes.
-    pub async fn lanes(&self, project: ProjectId) -> StoreResult<Vec<Checkpoint>> {
-        let text = format!(
-            "{SELECT} WHERE project = $1
-             AND id IN (SELECT id FROM lanes WHERE project = $1 ORDER BY at DESC LIMIT {MAX_LANES})"
-        );
-        let [known, found] = self.read([projects::exists(project), sql!(text, project)]).await?;
-        projects::require(project, &known)?;
-        let mut lanes = found.rows.iter().map(from_row).collect::<StoreResult<Vec<_>>>()?;
-        lanes.sort_by_key(|lane| std::cmp::Reverse((lane.stamp.created_at, lane.stamp.id)));
-        Ok(lanes)
+    /// The latest checkpoint of each user in each lane, for the `most` recent lanes, newest first.
+    pub async fn lanes(&self, project: ProjectId, most: usize) -> StoreResult<Vec<Checkpoint>> {
+        let lanes = self.lanes_of([project], most).await?.remove(&project);
+        if lanes.is_none() {
+            self.project(project).await?;
+        }
+        Ok(lanes.unwrap_or_default())
+    }
+
+    /// Like [`SqlStore::lanes`], for those of `projects` that have any. It takes two reads in all.
+    pub async fn lanes_of(
+        &self,
+        projects: impl IntoIterator<Item = ProjectId>,
+        most: usize,
+    ) -> StoreResult<HashMap<ProjectId, Vec<Checkpoint>>> {
+        let text =
+            "SELECT project, id FROM lanes WHERE project = $1 ORDER BY at DESC, id DESC LIMIT $2";
+        let recent = projects.into_iter().map(|project| sql!(text, project, most)).collect();
+        let rows = self.gather(recent).await?;
+        let keys = rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
+        self.checkpoints_by_key(keys.collect::<StoreResult<_>>()?).await
+    }
+
+    /// Each project's checkpoints among `keys`, in that order.
+    ///
+    /// Given a join instead, PostgreSQL reads every checkpoint for as long as it takes the table to be small.
+    pub(super) async fn checkpoints_by_key(
+        &self,
+        keys: Vec<(ProjectId, RecordId)>,
+    ) -> StoreResult<HashMap<ProjectId, Vec<Checkpoint>>> {
+        let queries = keys.into_iter().map(|(project, id)| one(project, id)).collect();
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for row in self.gather(queries).await? {
+            found.entry(row.get(10)?).or_default().push(from_row(&row)?);
+        }
+        Ok(found)
     }
 
     /// The first statement changes no row if the id is stored already, or the project is unknown.
@@ -106,9 +135,7 @@ impl SqlStore {
         query: &CheckpointQuery,
     ) -> StoreResult<Option<Checkpoint>> {
         let statement = match query {
-            CheckpointQuery::Id(id) => {
-                sql!(format!("{SELECT} WHERE project = $1 AND id = $2"), project, id)
-            }
+            CheckpointQuery::Id(id) => one(project, *id),
             CheckpointQuery::Latest(lane) => self.latest_checkpoint(project, lane.as_ref()),
         };
         if let Some(row) = self.db.row(statement).await? {

@@ -21,7 +21,16 @@ pub(super) fn from_row(row: &Row) -> StoreResult<Execution> {
     Ok(Execution { id: row.get(0)?, started_at: row.get(1)? })
 }
 
+pub(super) fn exists(id: ExecutionId, project: ProjectId) -> Statement {
+    sql!("SELECT 1 FROM executions WHERE id = $1 AND project = $2", id, project)
+}
+
 impl SqlStore {
+    /// Whether `project` has this flight, open or finished.
+    pub async fn has_flight(&self, project: ProjectId, id: ExecutionId) -> StoreResult<bool> {
+        Ok(self.db.row(exists(id, project)).await?.is_some())
+    }
+
     pub(super) fn open_flight_query(&self, project: ProjectId) -> Statement {
         sql!(
             "SELECT id, started_at FROM executions WHERE project = $1 AND owner = $2 AND status IS NULL",

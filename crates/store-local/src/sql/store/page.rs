@@ -14,6 +14,9 @@ const MAX_ITEMS: usize = 1000;
 const MAX_BYTES: usize = 2 * 1024 * 1024;
 
 impl SqlStore {
+    /// A page of a search ends once it has looked at this many records, whatever it has found.
+    pub const SEARCH_DEPTH: usize = 5000;
+
     /// A page of the rows of `select`, which starts with `id, at`, that `keep` makes an item of.
     pub(super) async fn page<T>(
         &self,
@@ -31,10 +34,10 @@ impl SqlStore {
         let limit = query.limit.clamp(1, MAX_ITEMS);
         let mut position: Option<(Timestamp, RecordId)> =
             query.cursor.as_ref().map(Cursor::position).transpose()?;
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        let (mut items, mut bytes, mut seen) = (Vec::new(), 0, 0);
         // One row more than the page holds tells whether there is another page.
         let mut wanted = limit + 1;
-        loop {
+        'page: while wanted > 0 {
             let (at, id) = position.map_or((i64::MAX, String::new()), |(at, id)| {
                 (at.as_microsecond(), id.to_string())
             });
@@ -45,10 +48,7 @@ impl SqlStore {
             for row in &found.rows {
                 if let Some(item) = keep(row)? {
                     if items.len() == limit || bytes >= MAX_BYTES {
-                        return Ok(Page {
-                            items,
-                            next_cursor: position.map(|(at, id)| Cursor::after(at, id)),
-                        });
+                        break 'page;
                     }
                     items.push(item);
                     bytes += row.size();
@@ -58,7 +58,9 @@ impl SqlStore {
             if found.rows.len() < wanted && !found.is_cut {
                 return Ok(Page { items, next_cursor: None });
             }
-            wanted = MAX_ITEMS;
+            seen += found.rows.len();
+            wanted = MAX_ITEMS.min(Self::SEARCH_DEPTH - seen);
         }
+        Ok(Page { items, next_cursor: position.map(|(at, id)| Cursor::after(at, id)) })
     }
 }

@@ -46,28 +46,26 @@ impl SqlStore {
                (SELECT COUNT(*) FROM tasks WHERE project = projects.id
                 AND (SELECT status FROM entries WHERE project = tasks.project AND ",
             with_id!("tasks.id"),
-            ") = 'failed') FROM projects ORDER BY name, id"
-        ));
-        let latest = sql!(format!(
-            "{} WHERE (project, id) IN (
-               SELECT projects.id, (SELECT id FROM checkpoints WHERE project = projects.id
-                                    ORDER BY at DESC, id DESC LIMIT 1)
-               FROM projects)",
-            checkpoints::SELECT
+            ") = 'failed'),
+               (SELECT id FROM checkpoints WHERE project = projects.id ORDER BY at DESC, id DESC LIMIT 1)
+             FROM projects ORDER BY name, projects.id"
         ));
         let flights = sql!(
             "SELECT project, owner FROM executions WHERE status IS NULL ORDER BY project, owner"
         );
-        let [projects, latest, flights] = self.read([projects, latest, flights]).await?;
+        let [projects, flights] = self.read([projects, flights]).await?;
         let mut flying: HashMap<ProjectId, Vec<String>> = HashMap::new();
         for row in &flights.rows {
             flying.entry(row.get(0)?).or_default().push(row.get(1)?);
         }
-        let latest = latest.rows.iter().map(|row| Ok((row.get(10)?, checkpoints::from_row(row)?)));
-        let mut latest: HashMap<ProjectId, _> = latest.collect::<StoreResult<_>>()?;
+        let mut keys = Vec::new();
+        for row in &projects.rows {
+            keys.extend(Some(row.get(0)?).zip(row.get(7)?));
+        }
+        let mut latest = self.checkpoints_by_key(keys).await?;
         let overview = |row: &Row| {
             let project = projects::from_row(row)?;
-            let checkpoint = latest.remove(&project.id);
+            let checkpoint = latest.remove(&project.id).and_then(|mut one| one.pop());
             Ok(Overview {
                 flying: flying.remove(&project.id).unwrap_or_default(),
                 project,

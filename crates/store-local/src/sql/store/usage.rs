@@ -4,6 +4,9 @@
 //! starts with whole days. A block of time is opened into shorter ones, and at last into its
 //! records, only if the period cuts it, a local day ends in it, or a reported cost in or beside it
 //! may be covered by captured usage. So the work follows the length of the period, not the records in it.
+//!
+//! Outside UTC a local day ends in every whole day. So that a team's report by day doesn't read each
+//! series again for each part of each day, a tower also keeps those parts with their series merged.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -14,10 +17,14 @@ use jiff::Timestamp;
 
 use super::costs::{Amounts, Catalog, SPANS};
 use super::{SqlStore, projects};
-use crate::sql::{Statement, ToValue, Value};
+use crate::sql::{Row, Statement, ToValue, Value};
 
 const SUMS: &str = "SELECT series, slot, records, input, output, cache_read, cache_write_5m,
     cache_write_1h, micros FROM cost_sums WHERE records > 0 AND project IN ({})";
+
+const MERGED_SUMS: &str = "SELECT unpriced_model, slot, records, input, output, cache_read,
+    cache_write_5m, cache_write_1h, micros, project FROM merged_cost_sums
+    WHERE records > 0 AND project IN ({})";
 
 /// A span that puts all times in one block or the next.
 const FOREVER: i64 = 1 << 40;
@@ -117,25 +124,59 @@ impl Reading<'_> {
 
     /// Blocks of time, each as long as the report allows.
     async fn blocks(&mut self, also: &[Usage]) -> StoreResult<Vec<Usage>> {
-        let (query, Range { start, end }) = (self.query, self.slots.clone());
-        let text = format!("{SUMS} AND span = $1 AND slot >= $2 AND slot < $3");
-        let (mut usage, mut open) = (Vec::new(), Vec::from_iter(Some(i64::MIN..i64::MAX)));
+        let query = self.query;
+        let may_merge =
+            query.by == GroupBy::Day && !query.mine && self.store.user.is_some() && also.is_empty();
+        let mut usage = Vec::new();
+        // The opened blocks, by which kind of sums is read for their parts.
+        let (mut by_series, mut merged) = (Vec::from_iter(Some(i64::MIN..i64::MAX)), Vec::new());
         for span in SPANS {
-            let sums = |slots: &Range<i64>| {
-                let from = slots.start.max(start - start.rem_euclid(span));
-                self.of_projects(&text, &[span, from, slots.end.min(end)])
-            };
-            let blocks = self.sums(open.iter().flat_map(sums).collect()).await?;
-            let mut to_open: BTreeSet<_> = blocks.iter().map(|block| block.slot).collect();
-            to_open.retain(|&slot| !is_whole(query, slot..slot + span));
-            if span > 1 {
-                to_open.extend(may_cover(&blocks, also, span));
+            let mut blocks = self.sums(self.in_blocks(SUMS, span, &by_series)).await?;
+            let mut close = if span > 1 { may_cover(&blocks, also, span) } else { BTreeSet::new() };
+            for row in self.store.gather(self.in_blocks(MERGED_SUMS, span, &merged)).await? {
+                blocks.push(self.merged_usage(&row)?);
             }
-            usage.extend(blocks.into_iter().filter(|block| !to_open.contains(&block.slot)));
-            open = ranges(&to_open, span);
+            let mut cut: BTreeSet<_> = blocks.iter().map(|block| block.slot).collect();
+            cut.retain(|&slot| !close.contains(&slot) && !is_whole(query, slot..slot + span));
+            if !may_merge {
+                close.append(&mut cut);
+            }
+            blocks.retain(|block| !close.contains(&block.slot) && !cut.contains(&block.slot));
+            usage.append(&mut blocks);
+            (by_series, merged) = (ranges(&close, span), ranges(&cut, span));
         }
-        usage.extend(self.records(&open).await?);
+        usage.extend(self.records(&[by_series, merged].concat()).await?);
         Ok(usage)
+    }
+
+    /// Statements that run `select` on the period's blocks of `span` slots within `opened`.
+    fn in_blocks(&self, select: &str, span: i64, opened: &[Range<i64>]) -> Vec<Statement> {
+        let Range { start, end } = self.slots;
+        let text = format!("{select} AND span = $1 AND slot >= $2 AND slot < $3");
+        let within = |slots: &Range<i64>| {
+            let from = slots.start.max(start - start.rem_euclid(span));
+            self.of_projects(&text, &[span, from, slots.end.min(end)])
+        };
+        opened.iter().flat_map(within).collect()
+    }
+
+    /// A row of [`MERGED_SUMS`]. It has no user, so it covers nothing.
+    fn merged_usage(&self, row: &Row) -> StoreResult<Usage> {
+        let (project, amounts) = (row.get(9)?, Amounts::from_row(row)?);
+        let unpriced_model = Some(row.get::<&str>(0)?).filter(|model| !model.is_empty());
+        Ok(Usage {
+            slot: row.get(1)?,
+            project,
+            project_name: self.names.get(&project).copied().unwrap_or_default().to_owned(),
+            user: None,
+            model: unpriced_model.unwrap_or("(all)").parse()?,
+            phase: None,
+            lane: None,
+            origin: CostOrigin::Captured,
+            records: row.get(2)?,
+            tokens: amounts.tokens,
+            cost: unpriced_model.is_none().then_some(amounts.cost),
+        })
     }
 
     async fn sums(&mut self, queries: Vec<Statement>) -> StoreResult<Vec<Usage>> {

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use autopilot_core::{ExecutionId, ProjectId, Receipt, Record, StoreError, StoreResult, time};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{SqlStore, Stored, projects};
-use crate::sql;
+use super::{SqlStore, Stored, flights, projects};
 
 /// A record this young is live work, not a replay, so the flight that it opens starts with it.
 const LIVE: SignedDuration = SignedDuration::from_mins(1);
@@ -86,9 +85,7 @@ impl SqlStore {
     ) -> StoreResult<BTreeSet<ExecutionId>> {
         let named = records.iter().filter_map(|record| record.stamp().execution_id);
         let flights: BTreeSet<_> = named.filter(|_| self.user.is_some()).collect();
-        let mut queries: Vec<_> = (flights.iter())
-            .map(|id| sql!("SELECT 1 FROM executions WHERE id = $1 AND project = $2", id, project))
-            .collect();
+        let mut queries: Vec<_> = flights.iter().map(|&id| flights::exists(id, project)).collect();
         let is_checkpoint = |record: &&mut Record| matches!(record, Record::Checkpoint(_));
         let has_costs = records.iter().any(|record| matches!(record, Record::Cost(_)));
         let stamps: Vec<_> =

@@ -2,27 +2,39 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use autopilot_core::{CostRecord, ExecutionId, ProjectId, time};
+use autopilot_core::{CostRecord, ExecutionId, Model, ProjectId, time};
 
-use super::series::Key;
+use super::series::{Key, Series};
 use super::{Amounts, Cost, SPANS};
 use crate::sql;
 use crate::sql::bulk::Bulk;
 use crate::sql::store::flights::named_or_open_flight;
 use crate::sql::{Statement, ToValue, Value};
 
+/// The statement that adds to a table of sums, whose key ends with the column `$last`.
+macro_rules! add_to_sums {
+    ($table:literal, $last:literal) => {
+        Bulk::new(concat!(
+            "INSERT INTO ",
+            $table,
+            " AS sums VALUES {} ON CONFLICT (project, span, slot, ",
+            $last,
+            ") DO UPDATE SET
+               records = sums.records + excluded.records,
+               input = sums.input + excluded.input,
+               output = sums.output + excluded.output,
+               cache_read = sums.cache_read + excluded.cache_read,
+               cache_write_5m = sums.cache_write_5m + excluded.cache_write_5m,
+               cache_write_1h = sums.cache_write_1h + excluded.cache_write_1h,
+               micros = sums.micros + excluded.micros"
+        ))
+    };
+}
+
 static SERIES: Bulk<8> = Bulk::new("INSERT INTO cost_series VALUES {} ON CONFLICT DO NOTHING");
 static COSTS: Bulk<9> = Bulk::new("INSERT INTO costs VALUES {}");
-static SUMS: Bulk<11> = Bulk::new(
-    "INSERT INTO cost_sums AS sums VALUES {} ON CONFLICT (project, span, slot, series) DO UPDATE SET
-       records = sums.records + excluded.records,
-       input = sums.input + excluded.input,
-       output = sums.output + excluded.output,
-       cache_read = sums.cache_read + excluded.cache_read,
-       cache_write_5m = sums.cache_write_5m + excluded.cache_write_5m,
-       cache_write_1h = sums.cache_write_1h + excluded.cache_write_1h,
-       micros = sums.micros + excluded.micros",
-);
+static SUMS: Bulk<11> = add_to_sums!("cost_sums", "series");
+static MERGED_SUMS: Bulk<11> = add_to_sums!("merged_cost_sums", "unpriced_model");
 
 /// A number of records, their five token counts and their micro-dollars. A correction makes it negative.
 #[derive(Clone, Copy, Default)]
@@ -40,8 +52,9 @@ impl Sum {
 }
 
 /// What changes for one series in one slot.
-struct Cell {
+struct Cell<'a> {
     project: ProjectId,
+    unpriced_model: Option<&'a Model>,
     sum: Sum,
     /// The ids that are new to the slot, under the flight that they name.
     ids: BTreeMap<Option<ExecutionId>, Vec<u8>>,
@@ -51,7 +64,7 @@ pub(super) struct Changes<'a> {
     series: HashMap<Key<'a>, i64>,
     removed: Vec<Statement>,
     inserted: Vec<Cost>,
-    cells: HashMap<(i64, i64), Cell>,
+    cells: HashMap<(i64, i64), Cell<'a>>,
 }
 
 impl<'a> Changes<'a> {
@@ -60,16 +73,22 @@ impl<'a> Changes<'a> {
         Self { series: HashMap::new(), removed: Vec::new(), inserted, cells: HashMap::new() }
     }
 
-    fn count(&mut self, project: ProjectId, cost: &Cost, sign: i64) -> &mut Cell {
-        let empty = || Cell { project, sum: Sum::default(), ids: BTreeMap::new() };
+    fn count(
+        &mut self,
+        project: ProjectId,
+        unpriced_model: Option<&'a Model>,
+        cost: &Cost,
+        sign: i64,
+    ) -> &mut Cell<'a> {
+        let empty = || Cell { project, unpriced_model, sum: Sum::default(), ids: BTreeMap::new() };
         let cell = self.cells.entry((cost.series, time::slot(cost.at))).or_insert_with(empty);
         cell.sum.add(Sum::of(cost.amounts), sign);
         cell
     }
 
     /// Takes a record out, provided that it is still as it was read.
-    pub(super) fn remove(&mut self, project: ProjectId, cost: &Cost) {
-        self.count(project, cost, -1);
+    pub(super) fn remove(&mut self, series: &'a Series, cost: &Cost) {
+        self.count(series.project, (!series.priced).then_some(&series.model), cost, -1);
         self.removed.push(sql!(
             "DELETE FROM costs
              WHERE id = $1 AND input + output + cache_read + cache_write_5m + cache_write_1h = $2",
@@ -85,14 +104,14 @@ impl<'a> Changes<'a> {
         let amounts = Amounts { tokens: record.tokens, cost: record.cost.unwrap_or_default() };
         let at = time::to_micros(record.stamp.created_at);
         let cost = Cost { id: record.stamp.id, series, at, amounts };
-        let cell = self.count(project, &cost, 1);
+        let cell = self.count(project, record.cost.is_none().then_some(&record.model), &cost, 1);
         if !is_listed {
             cell.ids.entry(record.stamp.execution_id).or_default().extend(cost.id.as_bytes());
         }
         self.inserted.push(cost);
     }
 
-    /// Adds the statements that make these changes for `user`.
+    /// Adds the statements that make these changes for `user`, whom only a tower has.
     pub(super) fn write(self, user: Option<&str>, statements: &mut Vec<Statement>) {
         statements.extend(self.removed);
         statements.extend(COSTS.statements(self.inserted.into_iter().map(cost_row)));
@@ -100,13 +119,18 @@ impl<'a> Changes<'a> {
 
         let mut slots: BTreeMap<_, Vec<u8>> = BTreeMap::new();
         let mut sums: BTreeMap<_, Sum> = BTreeMap::new();
-        for ((series, slot), Cell { project, sum, ids }) in self.cells {
+        let mut merged: BTreeMap<_, Sum> = BTreeMap::new();
+        for ((series, slot), Cell { project, unpriced_model, sum, ids }) in self.cells {
             for (flight, ids) in ids {
                 slots.entry((project, slot, flight)).or_default().extend(ids);
             }
             for span in SPANS {
                 let start = slot - slot.rem_euclid(span);
                 sums.entry((project, span, start, series)).or_default().add(sum, 1);
+                if user.is_some() && span < SPANS[0] {
+                    let model = unpriced_model.map_or("", Model::as_str);
+                    merged.entry((project, span, start, model)).or_default().add(sum, 1);
+                }
             }
         }
         statements.extend(slots.into_iter().map(|((project, slot, flight), ids)| {
@@ -117,16 +141,20 @@ impl<'a> Changes<'a> {
             );
             sql!(text, project, user, flight, slot, ids)
         }));
-        statements.extend(SUMS.statements(sums.into_iter().map(
-            |((project, span, slot, series), Sum(sum))| {
-                std::array::from_fn(|column| match column {
-                    0 => project.to_value(),
-                    1..4 => Value::Integer([span, slot, series][column - 1]),
-                    _ => Value::Integer(sum[column - 4]),
-                })
-            },
-        )));
+        statements.extend(SUMS.statements(sums.into_iter().map(sum_row)));
+        statements.extend(MERGED_SUMS.statements(merged.into_iter().map(sum_row)));
     }
+}
+
+fn sum_row((key, Sum(sum)): ((ProjectId, i64, i64, impl ToValue + Copy), Sum)) -> [Value; 11] {
+    let (project, span, slot, last) = key;
+    std::array::from_fn(|column| match column {
+        0 => project.to_value(),
+        1 => span.to_value(),
+        2 => slot.to_value(),
+        3 => last.to_value(),
+        _ => Value::Integer(sum[column - 4]),
+    })
 }
 
 fn cost_row(cost: Cost) -> [Value; 9] {

@@ -164,7 +164,7 @@ impl SqlStore {
         &self,
         records: &'a [(ProjectId, CostRecord)],
         stored: &HashMap<RecordId, Cost>,
-        catalog: &Catalog,
+        catalog: &'a Catalog,
     ) -> StoreResult<(Changes<'a>, Vec<Stored>)> {
         // In the order of their ids, inserts fill one page after another.
         let key = |(_, record): &(_, CostRecord)| u128::from_be_bytes(*record.stamp.id.as_bytes());
@@ -199,7 +199,7 @@ impl SqlStore {
             let is_listed =
                 old.is_some_and(|(old, series)| (series.project, time::slot(old.at)) == place);
             if let Some((old, series)) = old {
-                changes.remove(series.project, old);
+                changes.remove(series, old);
             }
             changes.insert(*project, record, is_listed);
         }
