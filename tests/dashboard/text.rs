@@ -1,11 +1,15 @@
 //! Whatever a user or a bridged server writes shows as text, and breaks no layout.
 
+use autopilot_server::{Actor, database};
+use autopilot_store_local::sql;
 use serde_json::{Value, json};
 
 use super::browser::Browser;
 use super::{connect, team};
 use crate::bridge::laptop::Laptop;
 use crate::bridge::stand_in::StandIn;
+use crate::support::tower::Tower;
+use crate::support::{Sandbox, wait_for};
 
 const MARKUP: &str = r#""'><script>alert(1)</script> שלום עולם"#;
 
@@ -101,4 +105,42 @@ fn in_tools_and_keys() {
     assert_eq!(browser.texts("#result > pre"), [long]);
     check(browser.follow("Bridge").click("#calls summary"), "bridge");
     check(browser.follow("Settings"), "keys");
+}
+
+#[test]
+fn in_alerts_users_and_the_audit_log() {
+    // No alert is sent: no laptop connects, and nobody asks for a test.
+    let host = format!("{}.localhost", vec!["w".repeat(60); 3].join("."));
+    let sandbox = Sandbox::new();
+    sandbox.write("~/autopilot/tower.toml", format!("banner = {:?}", awkward(300)));
+    let (tower, name) = (Tower::start(&sandbox), "w".repeat(64));
+    let token = tower.user(&name, "admin");
+    let send = |method, path: &str, body: Value| tower.call(method, path, &token, body);
+    assert_eq!(send("POST", "/api/users", json!({ "name": MARKUP })).0, 400);
+    let webhook = json!({ "webhook": format!("http://{host}/{MARKUP}") });
+    assert_eq!(send("PATCH", "/api/user/bridge/preferences", webhook).0, 200);
+    // No request can put markup here, so it is stored directly.
+    let stored = vec![
+        sql!(
+            "UPDATE relay_accounts SET webhook_error = $1, revision = revision + 1",
+            awkward(10_100)
+        ),
+        Actor::Operator.audit("collection.share", awkward(10_100)),
+    ];
+    let location = sandbox.path("~/autopilot/tower.db");
+    let write = async { database::open(&location.to_string_lossy()).await?.write(stored).await };
+    pollster::block_on(write).unwrap();
+    wait_for("the tower to see the change", || {
+        send("GET", "/api/user/bridge/preferences", Value::Null)
+            .1
+            .to_string()
+            .contains("alert(1)")
+            .then_some(())
+    });
+
+    let mut browser = Browser::at(&tower, &token, "/dashboard/settings/alerts");
+    check(browser.see("The latest alert wasn't delivered"), "alerts");
+    check(browser.follow("Users").see(&name), "users");
+    check(browser.follow("Audit log"), "audit");
+    assert!(browser.texts("td.wide bdi").iter().any(|target| target.starts_with(MARKUP)));
 }

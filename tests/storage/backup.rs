@@ -127,3 +127,11 @@ fn a_backup_replaces_only_another_backup() {
     backup("first").ok();
     backup("first").ok();
 }
+
+#[test]
+fn a_line_past_64_mib_restores_nothing() {
+    let sandbox = Sandbox::new();
+    let header = r#"{"format":"autopilot-backup","version":1,"schema":1}"#;
+    sandbox.write("tower.backup", format!("{header}\n[\"{}\"]\n", "x".repeat(64 << 20)));
+    sandbox.capped(300).run(&["admin", "restore", "tower.backup"]).fails(1, "nothing was restored");
+}

@@ -2,7 +2,9 @@
 
 mod backup;
 mod crashes;
+mod disk;
 mod ledger;
 mod load;
 mod overview;
 mod schema;
+mod tls;

@@ -52,6 +52,14 @@ fn a_path_in_the_file_starts_from_its_folder_however_the_file_was_saved() {
 }
 
 #[test]
+fn a_path_in_the_file_may_start_from_the_home_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("etc/tower.toml", "database = \"~/team/tower.db\"");
+    sandbox.json(&["admin", "user", "add", "dev", "--config", "etc/tower.toml"]);
+    assert!(sandbox.path("~/team/tower.db").exists());
+}
+
+#[test]
 fn a_wrong_setting_is_named_with_its_source() {
     let sandbox = Sandbox::new();
     let serve = |sandbox: &Sandbox, args: &[&str]| {

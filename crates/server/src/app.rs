@@ -46,8 +46,10 @@ impl Server {
             );
         }
         let site = Site::new(&settings, address);
-        let tower =
-            Tower::new(database::open(settings.database.expose_secret()).await?, site, settings);
+        let db = database::open(settings.database.expose_secret()).await?;
+        // SQLite opens a read-only file without a word, and such a tower must not call itself ready.
+        db.write(Vec::new()).await?;
+        let tower = Tower::new(db, site, settings);
         let router = web::router(&tower, routes(&tower).await?, pages::failure);
         let first_link = tower.accounts().first_link(&tower.base_url(&Default::default())).await;
         let first_link = first_link.map_err(|error| StoreError::Database(error.message))?;

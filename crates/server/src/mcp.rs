@@ -81,6 +81,14 @@ impl tools::Caller for TowerCaller {
         self.caller.require(scope).map_err(|refusal| ToolError::new(ErrorKind::Forbidden, refusal))
     }
 
+    /// The reply's status is 200 whatever a tool did, so nothing else would log this.
+    fn explain(&self, error: ToolError) -> ToolError {
+        if matches!(error.kind, ErrorKind::Database | ErrorKind::Failed) {
+            tracing::error!(error = error.message, "a tool failed");
+        }
+        error
+    }
+
     fn identity(&self) -> Identity {
         Identity { user: Some(self.caller.name().to_string()), url: Some(self.base_url.clone()) }
     }

@@ -218,7 +218,9 @@ fn read_file(path: &Path) -> Result<Serialized<toml::Value>, StartError> {
             keys.iter().try_fold(&mut file, |table, key| table.get_mut(key))
             && crate::database::is_path(value)
         {
-            *value = folder.join(&*value).display().to_string();
+            let in_home = value.strip_prefix("~/").zip(std::env::home_dir());
+            let path = in_home.map_or_else(|| folder.join(&*value), |(rest, home)| home.join(rest));
+            *value = path.display().to_string();
         }
     }
     Ok(Serialized::defaults(file))

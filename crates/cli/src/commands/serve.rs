@@ -185,6 +185,8 @@ impl Signals {
         #[cfg(unix)]
         let streams = {
             use tokio::signal::unix::{SignalKind, signal};
+            // Once this is caught, a write past `ulimit -f` fails as on a full disk, and the tower lives.
+            drop(signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ))?);
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
         };
         #[cfg(windows)]

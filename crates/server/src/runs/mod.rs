@@ -9,11 +9,8 @@ mod tools;
 mod write;
 
 use async_trait::async_trait;
-use autopilot_core::run::{
-    DirectRuns, Event, NewRun, Pushed, RunName, RunPush, RunQuery, RunStore, RunSummary, StoredRun,
-    Which,
-};
-use autopilot_core::{Page, ProjectId, StoreResult};
+use autopilot_core::run::{Pushed, RunPush, RunQuery, RunStore, RunSummary, StoredRun, Which};
+use autopilot_core::{Page, StoreResult};
 use autopilot_store_local::sql::Db;
 
 pub(crate) use self::tools::tools;
@@ -44,16 +41,5 @@ impl RunStore for SqlRuns {
 
     async fn run_list(&self, query: &RunQuery) -> StoreResult<Page<RunSummary>> {
         self.list(query).await
-    }
-}
-
-#[async_trait]
-impl DirectRuns for SqlRuns {
-    async fn run_start(&self, run: &NewRun, project: Option<ProjectId>) -> StoreResult<RunName> {
-        self.start(run, project).await
-    }
-
-    async fn run_append(&self, name: &RunName, event: &Event) -> StoreResult<()> {
-        self.append(name, event).await
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use autopilot_core::ProjectKey;
-use autopilot_core::run::{DirectRuns, Event, NewRun, RunName, RunState, RunStore, Which};
+use autopilot_core::run::{Event, NewRun, RunName, RunState, RunStore, Which};
 use autopilot_store_mcp::protocol::Peer;
 use autopilot_store_mcp::tools::runs::{self, InitRun, RunCaller, RunStarted};
 use autopilot_store_mcp::tools::{Caller, Tool, ToolResult};
@@ -26,12 +26,12 @@ impl RunCaller for TowerCaller {
     async fn start_run(&self, args: &InitRun, run: &NewRun, _: &Peer) -> ToolResult<RunStarted> {
         let folder = ProjectKey { path: run.project_root.clone(), remote: None };
         let project = self.store().project_lookup(&folder).await?;
-        let name = runs_of(self).run_start(run, project).await?;
+        let name = runs_of(self).start(run, project).await?;
         Ok(RunStarted::unwritten(args, run, name, NOT_WRITTEN))
     }
 
     async fn add_event(&self, run_dir: &str, event: &Event) -> ToolResult<Vec<String>> {
-        runs_of(self).run_append(&RunName::of_folder(run_dir)?, event).await?;
+        runs_of(self).append(&RunName::of_folder(run_dir)?, event).await?;
         Ok(Vec::new())
     }
 

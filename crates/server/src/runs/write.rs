@@ -110,6 +110,7 @@ impl SqlRuns {
         Ok(vec![run, sql!(index, &key, content)])
     }
 
+    /// Starts a run for an agent that calls the tower directly, under the first name that is free.
     pub(super) async fn start(
         &self,
         run: &NewRun,
@@ -129,6 +130,7 @@ impl SqlRuns {
         Err(Invalid("every name for this run is taken".into()).into())
     }
 
+    /// Adds an event from such an agent.
     pub(super) async fn append(&self, name: &RunName, event: &Event) -> StoreResult<()> {
         let name = Which::Name(name.clone());
         // Another call may take the number, or end the run, between the look and the write.

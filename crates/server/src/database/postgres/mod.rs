@@ -3,6 +3,7 @@
 //! Writes that wait together go as one message and one commit. Each commit takes one advisory lock,
 //! so writes are serial across replicas, as they are in SQLite, and cannot deadlock.
 
+mod address;
 mod dialect;
 mod link;
 mod pool;

@@ -5,12 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use autopilot_core::{Invalid, StoreError, StoreResult};
+use autopilot_core::{StoreError, StoreResult};
 use parking_lot::Mutex;
-use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::address;
 use super::link::{Link, within};
 use crate::database::describe;
 
@@ -46,15 +46,7 @@ impl Lease<'_> {
 
 impl Pool {
     pub(super) fn new(url: &str, size: usize) -> StoreResult<Self> {
-        let shown = describe(url);
-        // A `/`, `?` or `#` in a password would make the rest of it a name, which errors quote.
-        let is_cut = url.splitn(4, ['/', '?', '#']).nth(3).is_some_and(|rest| rest.contains('@'));
-        let options = (!is_cut).then(|| url.parse::<PgConnectOptions>().ok()).flatten().ok_or_else(|| {
-            Invalid(format!(
-                "`{shown}` is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
-            ))
-        })?;
-        let options = options.disable_statement_logging();
+        let (options, shown) = (address::options(url)?, describe(url));
         Ok(Self { options, shown, places: Semaphore::new(size), resting: Mutex::default() })
     }
 
@@ -83,6 +75,9 @@ impl Pool {
     pub(super) fn describe(&self, error: &sqlx::Error) -> StoreError {
         let cause = match error {
             sqlx::Error::Database(error) => error.message().to_owned(),
+            sqlx::Error::Io(error) if error.to_string().contains("UnknownIssuer") => {
+                "no known CA signed its certificate: add `sslrootcert=FILE` to the URL, with the CA's PEM file".into()
+            }
             sqlx::Error::Io(error) => error.to_string(),
             error => error.to_string(),
         };

@@ -1,0 +1,67 @@
+//! A `postgres://` URL, read as strictly as PostgreSQL's own client reads it.
+
+use autopilot_core::Invalid;
+use autopilot_core::text::excerpt;
+use sqlx::ConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
+use url::Url;
+
+use crate::database::describe;
+
+/// What sqlx acts on. It would pass over any other, a mistyped `sslmode` too, and log its value.
+const PARAMETERS: [&str; 12] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
+
+pub(super) fn options(text: &str) -> Result<PgConnectOptions, Invalid> {
+    let shown = describe(text);
+    let malformed = || {
+        Invalid(format!(
+            "`{shown}` is not a PostgreSQL URL: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"
+        ))
+    };
+    // A `/`, `?` or `#` in a password would make the rest of it a name, which errors quote.
+    let is_cut = text.splitn(4, ['/', '?', '#']).nth(3).is_some_and(|rest| rest.contains('@'));
+    let url = Url::parse(text).ok().filter(|_| !is_cut).ok_or_else(malformed)?;
+    for (name, value) in url.query_pairs() {
+        check(&name, &value).map_err(|reason| Invalid(format!("in `{shown}`, {reason}")))?;
+    }
+    let options = PgConnectOptions::from_url(&url).map_err(|_| malformed())?;
+    let options = options.disable_statement_logging();
+    // Whoever names a CA expects it to be checked, and sqlx would not.
+    let names_ca = url.query_pairs().any(|(name, _)| name == "sslrootcert");
+    Ok(match options.get_ssl_mode() {
+        PgSslMode::Prefer if names_ca => options.ssl_mode(PgSslMode::VerifyFull),
+        PgSslMode::Require if names_ca => options.ssl_mode(PgSslMode::VerifyCa),
+        _ => options,
+    })
+}
+
+fn check(name: &str, value: &str) -> Result<(), String> {
+    match name {
+        "sslmode" if value.parse::<PgSslMode>().is_err() => Err(format!(
+            "`sslmode` can't be `{}`: use disable, prefer, require, verify-ca or verify-full",
+            excerpt(value)
+        )),
+        "sslrootcert" | "sslcert" | "sslkey" => std::fs::File::open(value)
+            .map(drop)
+            .map_err(|error| format!("`{name}` must name a PEM file that can be read: {error}")),
+        _ if PARAMETERS.contains(&name) => Ok(()),
+        _ => Err(format!(
+            "the parameter `{}` isn't supported: remove it, or use {}",
+            excerpt(name),
+            PARAMETERS.join(", ")
+        )),
+    }
+}
