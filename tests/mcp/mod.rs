@@ -2,13 +2,16 @@
 
 pub(crate) mod conformance;
 mod failures;
+mod limits;
 mod login;
 mod network;
 mod other_servers;
 mod reference;
+mod replies;
 mod sdk_clients;
 mod stand_in;
 mod stdio;
+mod sync;
 mod tower_client;
 mod tower_endpoint;
 

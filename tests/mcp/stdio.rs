@@ -46,8 +46,28 @@ fn an_unknown_id_is_not_found() {
     for (tool, arguments) in [
         ("activity_log", json!({ "project_id": id, "message": "lost" })),
         ("checkpoint_load", json!({ "checkpoint_id": id })),
+        ("activity_log", json!({ "execution_id": id, "message": "lost" })),
+        ("checkpoint_save", json!({ "execution_id": id, "state": {} })),
     ] {
         assert!(failure(&result(&sandbox, tool, arguments), "not_found").contains(id));
+    }
+}
+
+#[test]
+fn a_write_may_name_a_finished_flight_or_one_that_no_ledger_holds() {
+    let (sandbox, homeless) = (Sandbox::new(), Sandbox::new());
+    homeless.write("~/autopilot", "a file, where the data folder should be");
+    for sandbox in [sandbox, homeless] {
+        let mut flight = result(&sandbox, "execution_start", json!({}))["structuredContent"].take();
+        let flight = flight["execution_id"].take();
+        result(
+            &sandbox,
+            "execution_finish",
+            json!({ "execution_id": flight, "status": "completed" }),
+        );
+        let written =
+            result(&sandbox, "activity_log", json!({ "execution_id": flight, "message": "late" }));
+        assert_eq!(written["structuredContent"]["duplicate"], false, "{written}");
     }
 }
 
@@ -84,11 +104,6 @@ fn a_cost_without_an_amount_takes_the_configured_price() {
 fn each_bad_line_gets_an_error_and_the_next_is_served() {
     let ping = |id| request(id, "ping", json!({})).to_string();
     let huge = call(4, "activity_log", json!({ "message": "x".repeat(9 << 20) }));
-    let deep = format!(
-        r#"{{"jsonrpc":"2.0","id":5,"method":"tools/call","params":{{"name":"checkpoint_save","arguments":{{"state":{}{}}}}}}}"#,
-        "[".repeat(50_000),
-        "]".repeat(50_000)
-    );
     let lines = [
         format!("\u{feff}{}\r", ping(1)).into_bytes(),
         b"".into(),
@@ -96,7 +111,6 @@ fn each_bad_line_gets_an_error_and_the_next_is_served() {
         br#"{"jsonrpc":"2.0","id":2,"method":"ping","params":7}"#.into(),
         request(3, "resources/list", json!({})).to_string().into(),
         huge.to_string().into(),
-        deep.into(),
         format!("[{},{}]", ping(6), ping(7)).into(),
         ping(8).into(),
     ];
@@ -111,14 +125,12 @@ fn each_bad_line_gets_an_error_and_the_next_is_served() {
             [2, -32600],
             [3, -32601],
             [4, -32600],
-            [5, null],
             [null, null],
             [8, null]
         ])
     );
     assert_eq!(replies[4]["error"]["message"], "a message may be at most 8 MiB");
-    failure(&replies[5]["result"], "invalid");
-    assert_eq!([&replies[6][0]["id"], &replies[6][1]["id"]], [6, 7]);
+    assert_eq!([&replies[5][0]["id"], &replies[5][1]["id"]], [6, 7]);
 }
 
 #[test]

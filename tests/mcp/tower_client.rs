@@ -126,3 +126,23 @@ fn our_own_server_behind_a_wrapper_is_a_tower_with_every_tool() {
         .run(&["checkpoint", "load", "0190b1c2-0000-7000-8000-000000000001"])
         .fails(1, "no checkpoint");
 }
+
+#[test]
+fn a_running_server_outlives_a_restart_of_its_tower_between_calls() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    let sandbox = Sandbox::new();
+    let mut tower = Tower::start(&sandbox);
+    let mut server = super::patient(&tower.client(&sandbox, &tower.admin_token)).command(&["mcp"]);
+    let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut replies = BufReader::new(server.stdout.take().unwrap()).lines();
+    for id in 0..4 {
+        let call = super::call(id, "activity_log", serde_json::json!({ "message": "still here" }));
+        writeln!(server.stdin.as_ref().unwrap(), "{call}").unwrap();
+        let reply = replies.next().unwrap().unwrap();
+        assert!(reply.contains(r#""duplicate":false"#), "{reply}");
+        tower.restart();
+    }
+    assert!(server.wait().unwrap().success());
+}

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Client, StatusCode};
@@ -10,6 +11,10 @@ use rustls::CertificateError;
 use url::{Host, Url};
 
 const MAX_REDIRECTS: usize = 5;
+
+/// Well under the 30 s after which a tower closes an idle connection. A request that crosses the
+/// close is lost, and can't be told from an outage.
+const KEEP_IDLE: Duration = Duration::from_secs(15);
 
 /// Why there is no HTTP client.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +42,7 @@ pub enum HttpClientError {
 pub fn http_client(url: &Url) -> Result<Client, HttpClientError> {
     let mut builder = Client::builder()
         .user_agent(concat!("autopilot/", env!("CARGO_PKG_VERSION")))
+        .pool_idle_timeout(KEEP_IDLE)
         .redirect(Policy::custom(within_origin));
     // A token may travel unencrypted on loopback only because it stays on this machine.
     if is_loopback(url) {

@@ -1,6 +1,7 @@
 //! The client's end of Streamable HTTP.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use autopilot_core::text::shorten;
 use autopilot_core::{Invalid, StoreError};
@@ -21,6 +22,9 @@ use crate::protocol::STATELESS;
 use crate::protocol::http::{EVENT_STREAM, METHOD, NAME, REVISION, SESSION};
 use crate::protocol::message::{self, Message};
 use crate::{HttpClientError, describe_error, http_client};
+
+/// How long to wait before resuming an event stream, unless the server has said.
+const RESUME_AFTER: Duration = Duration::from_millis(100);
 
 /// What a request's headers say of it.
 #[derive(Clone, Copy)]
@@ -130,25 +134,42 @@ impl HttpLink {
         Ok((message, session))
     }
 
+    /// A server that numbers its events may end the stream early, and expects to be asked for the rest.
     async fn find_in_events(
         &self,
         route: Route<'_>,
         id: u64,
-        response: Response,
+        mut response: Response,
     ) -> Result<Message, Failure> {
-        let (mut chunks, mut events) = (pin!(chunks(response)), Events::default());
-        while let Some(chunk) = chunks.try_next().await? {
-            for data in events.read(&chunk) {
-                let Ok(message) = Message::parse(&data) else { continue };
-                if message.answers(id) {
-                    return Ok(message);
+        let closed = || StoreError::Unreachable("the connection closed before the reply".into());
+        let mut events = Events::default();
+        loop {
+            let mut chunks = pin!(chunks(response));
+            let ended = loop {
+                let chunk = match chunks.try_next().await {
+                    Ok(Some(chunk)) => chunk,
+                    Ok(None) => break closed(),
+                    Err(error) => break error,
+                };
+                for data in events.read(&chunk) {
+                    let Ok(message) = Message::parse(&data) else { continue };
+                    if message.answers(id) {
+                        return Ok(message);
+                    }
+                    if let Some(reply) = message::reply_as_client(&message) {
+                        self.post(route, reply).await?;
+                    }
                 }
-                if let Some(reply) = message::reply_as_client(&message) {
-                    self.post(route, reply).await?;
-                }
-            }
+            };
+            let Some(last_id) = events.last_id.as_ref().filter(|_| ended.is_outage()) else {
+                return Err(ended.into());
+            };
+            tokio::time::sleep(events.retry.unwrap_or(RESUME_AFTER)).await;
+            let rest = self.prepare(Method::GET, route).header("last-event-id", last_id).send();
+            // The call may have run, so no refusal here may lead to sending it again.
+            response = rest.await.ok().filter(|rest| rest.status().is_success()).ok_or(ended)?;
+            events = events.resumed();
         }
-        Err(StoreError::Unreachable("the connection closed before the reply".into()).into())
     }
 
     async fn refusal(&self, route: Route<'_>, response: Response) -> Failure {

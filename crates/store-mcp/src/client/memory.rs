@@ -84,9 +84,10 @@ impl Memory {
     }
 
     pub(super) fn project(&self, key: &ProjectKey) -> Option<ProjectId> {
-        let mut known = self.known.lock();
-        known.project(key).or_else(|| {
-            let project = self.on_disk().filter(|it| it.access == known.access)?.project(key)?;
+        let project = self.known.lock().project(key);
+        project.or_else(|| {
+            let (on_disk, mut known) = (self.on_disk()?, self.known.lock());
+            let project = on_disk.project(key).filter(|_| on_disk.access == known.access)?;
             known.projects.push((key.clone(), project));
             Some(project)
         })

@@ -7,11 +7,13 @@ mod events;
 mod http;
 mod login;
 mod memory;
+mod projects;
 mod reply;
 mod runs;
 mod session;
 mod stdio;
 mod store;
+mod writes;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

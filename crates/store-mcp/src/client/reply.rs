@@ -1,6 +1,6 @@
 //! A tool's result, as the client reads it.
 
-use autopilot_core::text::shorten;
+use autopilot_core::text::{excerpt, shorten};
 use autopilot_core::{StoreError, StoreResult};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -15,6 +15,7 @@ pub(super) struct Reply {
     content: Vec<Content>,
     structured_content: Option<Box<RawValue>>,
     is_error: Option<bool>,
+    result_type: Option<String>,
     #[serde(rename = "_meta")]
     meta: Option<Meta>,
 }
@@ -46,6 +47,11 @@ impl Reply {
 
     /// The JSON object that the tool gave, or its failure.
     pub(super) fn into_result(self, tool: &str) -> StoreResult<Box<RawValue>> {
+        // Such a result has no content, and must not pass for one that found nothing.
+        if let Some(kind) = self.result_type.filter(|kind| kind != "complete") {
+            let kind = excerpt(&kind);
+            return Err(StoreError::Protocol(format!("`{tool}` gave no result, but `{kind}`")));
+        }
         // A lookup may give a bare null, which some SDKs send as no content at all.
         let nothing_found =
             self.content.iter().all(|content| content.text.as_deref() == Some("null"));

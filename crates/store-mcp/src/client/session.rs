@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use autopilot_core::text::{excerpt, shorten};
 use autopilot_core::{ExecutionId, StoreError, StoreResult, revision};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -41,10 +42,9 @@ impl From<Failure> for StoreError {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Stale(error) | Failure::Final(error) => error,
-            Failure::Rpc(error) => Self::Protocol(format!(
-                "the server answered: {}",
-                autopilot_core::text::shorten(&error.message, 500)
-            )),
+            Failure::Rpc(error) => {
+                Self::Protocol(format!("the server answered: {}", shorten(&error.message, 500)))
+            }
         }
     }
 }
@@ -86,8 +86,7 @@ impl Link {
                     return Ok(Session { revision: Some(STATELESS.into()), ..session });
                 }
                 session.id = id;
-                session.revision =
-                    Some(result["protocolVersion"].as_str().unwrap_or(NEWEST_HANDSHAKE).into());
+                session.revision = Some(agreed_revision(&result)?.into());
                 session.notify("notifications/initialized").await?;
             }
             // A server of the stateless revision alone has no handshake.
@@ -101,6 +100,17 @@ impl Link {
         }
         session.tools = Some(session.list_tools().await?);
         Ok(session)
+    }
+}
+
+/// The revision that the result of `initialize` names, if this client speaks it.
+fn agreed_revision(result: &Value) -> StoreResult<&str> {
+    match result["protocolVersion"].as_str().unwrap_or(NEWEST_HANDSHAKE) {
+        known if revision::HANDSHAKES.contains(&known) => Ok(known),
+        other => Err(StoreError::Protocol(format!(
+            "the server speaks MCP revision `{}`, which this Autopilot doesn't: upgrade the older of the two",
+            excerpt(other)
+        ))),
     }
 }
 

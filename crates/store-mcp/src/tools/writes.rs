@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use autopilot_core::text::{check_name, check_size};
+use autopilot_core::text::check_name;
 use autopilot_core::{
     Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Invalid, NewProject, ProjectId, Receipt,
     Record, State, StoreError, Tokens, time,
@@ -18,8 +18,6 @@ use crate::contract::{
 };
 use crate::protocol::Peer;
 
-const MAX_PATH_BYTES: usize = 4096;
-
 pub(super) async fn project_register(
     caller: Arc<impl Caller>,
     args: ProjectRegister,
@@ -31,8 +29,6 @@ pub(super) async fn project_register(
     let (own_name, own_description) = own.map(|own| (own.name, own.description)).unzip();
     let name = args.name.or(own_name).ok_or_else(|| Invalid("a project needs a `name`".into()))?;
     check_name("a project's name", &name)?;
-    check_size("a project's path", &key.path, MAX_PATH_BYTES)?;
-    check_size("a project's remote", key.remote.as_deref().unwrap_or_default(), MAX_PATH_BYTES)?;
     let project =
         NewProject { key, name, description: args.description.or(own_description.flatten()) };
     Ok(Registered { project_id: caller.store().project_register(&project).await? })

@@ -1,17 +1,23 @@
 //! `autopilot mcp`.
 
+mod driver;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use autopilot_core::{Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store, StoreError};
+use autopilot_core::{
+    ExecutionId, Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store, StoreError,
+    StoreResult,
+};
 use autopilot_detect::Flags;
+use autopilot_store_local::ledger::Ledger;
+use autopilot_store_mcp::Identity;
 use autopilot_store_mcp::tools::{self, Caller, ErrorKind, Folder, ToolError, ToolResult, Written};
-use autopilot_store_mcp::{Identity, protocol};
 
-use crate::backend::{Backend, local, tower};
+use crate::backend::{Backend, local};
 use crate::context::Context;
-use crate::error::{CliError, CliResult, Exit};
+use crate::error::{CliError, CliResult};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  claude mcp add autopilot -- autopilot mcp")]
@@ -27,10 +33,7 @@ pub(crate) fn run(_args: Args, ctx: &Context) -> CliResult {
     let tools = tools::state();
     #[cfg(feature = "guard")]
     let tools = tools.with(tools::runs::tools());
-    let runtime = tower::start(tokio::runtime::Builder::new_multi_thread().worker_threads(1))?;
-    protocol::stdio::serve(Arc::new(tools).serve(agent), runtime.handle()).map_err(|error| {
-        CliError::new(Exit::Failed, format!("can't read from the MCP client: {error}"))
-    })
+    driver::serve(Arc::new(tools).serve(agent))
 }
 
 /// The agent that started this process, in its project's folder.
@@ -38,6 +41,22 @@ pub(crate) struct Agent {
     pub(crate) ctx: Context,
     pub(crate) backend: Backend,
     named_lane: Option<Lane>,
+}
+
+impl Agent {
+    /// Refuses a flight that `project` doesn't have, as a tower does. The local store takes any,
+    /// since files from other clones name flights that this user's ledger has never seen.
+    async fn check_local_flight(&self, project: ProjectId, flight: ExecutionId) -> StoreResult<()> {
+        let is_recorded = match Ledger::open_existing(&self.ctx.env.homes.data) {
+            Ok(Some(ledger)) => ledger.store().has_flight(project, flight).await?,
+            _ => false,
+        };
+        // Where the ledger can't be written, the open flight is not in it.
+        if is_recorded || self.store().execution_start(project).await?.id == flight {
+            return Ok(());
+        }
+        Err(StoreError::NotFound(format!("no execution `{flight}` in this project")))
+    }
 }
 
 #[async_trait]
@@ -74,6 +93,9 @@ impl Caller for Agent {
     }
 
     async fn write(&self, project: Option<ProjectId>, record: Record) -> ToolResult<Written> {
+        if let Some(flight) = record.stamp().execution_id.filter(|_| !self.backend.is_tower()) {
+            self.check_local_flight(self.project_to_write(project).await?, flight).await?;
+        }
         match project {
             Some(other)
                 if self.store().project_lookup(&self.key()).await.ok().flatten() != project =>

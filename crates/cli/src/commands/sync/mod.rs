@@ -1,5 +1,7 @@
 //! `autopilot sync`.
 
+mod history;
+
 use autopilot_core::StoreResult;
 use autopilot_core::text::{shorten, thousands};
 use autopilot_core::time;
@@ -7,7 +9,7 @@ use autopilot_store_local::outbox::{Courier, Delivery, Outbox};
 use autopilot_store_local::zone;
 use serde_json::json;
 
-use crate::backend::{self, Backend, local};
+use crate::backend::{self, Backend};
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 use crate::output::{Align, Table};
@@ -25,7 +27,7 @@ pub(crate) struct Args {
     /// Show what is in the outbox, and send nothing
     #[arg(long, conflicts_with_all = ["retry", "discard"])]
     list: bool,
-    /// Also offer again what the tower rejected
+    /// Also offer again what the tower rejected, and all local history
     #[arg(long)]
     retry: bool,
     /// Delete these entries of `--list` for good, and send nothing
@@ -65,12 +67,12 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             outbox.retry(detection.tower.as_ref().map(|tower| tower.identity()).as_deref())?;
         }
         let mut done = Done::default();
-        let outcome = sync(ctx, backend, &mut done).await;
+        let outcome = sync(ctx, backend, args.retry, &mut done).await;
         report(ctx, backend, done, outcome)
     })
 }
 
-async fn sync(ctx: &Context, backend: &Backend, done: &mut Done) -> CliResult {
+async fn sync(ctx: &Context, backend: &Backend, afresh: bool, done: &mut Done) -> CliResult {
     let (root, courier) = (ctx.workspace.key().path, backend.courier.as_ref());
     // This comes first since it also learns who the user is, and so whose the runs below become.
     if let Some(courier) = courier {
@@ -83,11 +85,7 @@ async fn sync(ctx: &Context, backend: &Backend, done: &mut Done) -> CliResult {
     if adopted > 0 {
         drain(courier, &mut done.delivery).await?;
     }
-    let history = local::store(ctx).history().await?;
-    if !history.is_empty() {
-        let project = backend.store.project_register(&local::describe(&ctx.workspace)).await?;
-        courier.carry(project, history, &mut done.delivery).await?;
-    }
+    history::carry(ctx, backend, courier, afresh, &mut done.delivery).await?;
     #[cfg(feature = "guard")]
     {
         let (project, bases) = (ctx.workspace.key(), super::run::bases(ctx)?);
