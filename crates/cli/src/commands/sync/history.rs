@@ -58,7 +58,7 @@ pub(super) async fn carry(
     // Another server doesn't say what is new to it, and may store twice what it is offered twice.
     if backend.user(ctx).is_some() && !carried.all.is_empty() {
         // Offering puts the lost records back, so a sync that is cut short must leave nothing to trust.
-        let is_forgotten = ledger.as_ref().is_some_and(|ledger| ledger.remove(&key).is_ok());
+        let is_forgotten = ledger.as_ref().is_some_and(|ledger| ledger.put(&key, "").is_ok());
         if !(is_forgotten && carried.still_holds(courier, project, &history, delivery).await?) {
             carried = Carried::default();
         }
