@@ -5,8 +5,8 @@
 use rustix::process::{Resource, Rlimit, prlimit};
 
 use super::load::Load;
-use crate::support::Sandbox;
 use crate::support::tower::Tower;
+use crate::support::{Outcome, Sandbox, binary};
 
 fn limit_files(tower: &Tower, bytes: Option<u64>) {
     let limit = Rlimit { current: bytes, maximum: None };
@@ -51,4 +51,20 @@ fn after_a_clean_end_the_one_file_holds_everything() {
     tower.client(&sandbox, &tower.admin_token).run(&["activity", "last"]).ok();
     tower.stop();
     assert!(!log.exists());
+}
+
+#[test]
+fn a_tower_doesnt_start_on_a_file_that_it_cant_write() {
+    let sandbox = Sandbox::new();
+    // With an admin of another name there is no first link, and so nothing to write at the start.
+    sandbox.json(&["admin", "user", "add", "lead", "--role", "admin"]);
+    let read_only = std::os::unix::fs::PermissionsExt::from_mode(0o400);
+    std::fs::set_permissions(sandbox.path("~/autopilot/tower.db"), read_only).unwrap();
+    let mut serve = sandbox.program("timeout");
+    serve.arg("30");
+    if rustix::process::geteuid().is_root() {
+        serve.args(["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]);
+    }
+    serve.args([binary(), "serve", "--listen", "127.0.0.1:0"]);
+    Outcome::from(serve.output().unwrap()).fails(3, "attempt to write a readonly database");
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use autopilot_core::StoreError;
+use autopilot_store_local::sql;
 use axum::Router;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
@@ -48,7 +49,7 @@ impl Server {
         let site = Site::new(&settings, address);
         let db = database::open(settings.database.expose_secret()).await?;
         // SQLite opens a read-only file without a word, and such a tower must not call itself ready.
-        db.write(Vec::new()).await?;
+        db.execute(sql!("UPDATE users SET role = role WHERE 1 = 0")).await?;
         let tower = Tower::new(db, site, settings);
         let router = web::router(&tower, routes(&tower).await?, pages::failure);
         let first_link = tower.accounts().first_link(&tower.base_url(&Default::default())).await;
