@@ -14,7 +14,7 @@ pub(crate) struct Args {
     /// Time this binary, instead of building the `full` variant
     #[arg(long)]
     binary: Option<PathBuf>,
-    /// `--seed N`, and the sections to run: floors, commands, stdio, runs, usage, bridge, writes, scale, soak
+    /// `--seed N`, and the sections to run: floors, commands, long-logs, plans, stdio, runs, usage, bridge, writes, scale, soak
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     rest: Vec<String>,
 }

@@ -6,41 +6,40 @@ use serde_json::json;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
-use super::relays::{Relay, best_rate};
+use super::relays::{Payload, Relay, best_rate};
 use crate::Bench;
 use crate::measure::{peak_memory, resident_memory};
 use crate::report::{Figure, Report, Target};
 use crate::support::{Postgres, Redis, Sandbox, Tower, wait_for};
 
-const SIZES: [(&str, usize); 3] = [("one caller", 32), ("64 KiB", 64 << 10), ("1 MiB", 1 << 20)];
+const PAYLOADS: [(&str, Payload); 4] = [
+    ("one caller", Payload::SMALL),
+    ("64 KiB", Payload::Plain(64 << 10)),
+    ("1 MiB", Payload::Plain(1 << 20)),
+    ("1 MiB of code", Payload::Code(1 << 20)),
+];
 
 pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let sandbox = Sandbox::new();
     let peers = Relay::peers(bench, &sandbox)?;
     let (fastest, rate) = best_rate(&peers, bench.seed)?;
     // One peer refuses large messages, and so can't be the best at them.
-    let best = |bytes| {
-        let times = peers
-            .iter()
-            .filter_map(|peer| Some((peer.latency(bytes, bench.seed).ok()?, peer.name)));
-        times.min().context("no peer relays a message of this size")
+    let best = |&(_, payload)| {
+        let time = |peer| Some((Relay::latencies([peer], payload, bench.seed).ok()?, peer));
+        let best = peers.iter().filter_map(time).min_by_key(|(time, _)| *time);
+        best.map(|(_, peer)| peer).context("no peer relays a message of this size")
     };
-    let times = SIZES.iter().map(|&(_, bytes)| best(bytes)).collect::<Result<Vec<_>>>()?;
-    drop(peers);
+    let rivals = PAYLOADS.iter().map(best).collect::<Result<Vec<_>>>()?;
 
     let mut measure = |way: &str, home: &Tower, entry: &Tower, transport: &str| {
         let has_targets = way == "WebSocket";
         let target = |times| if has_targets { Target::Better(times) } else { Target::None };
         let (ours, _laptop) = Relay::ours(home, entry, transport)?;
         let our_rate = Figure::PerSecond(ours.rate(bench.seed)?);
-        for ((size, bytes), &(theirs, peer)) in SIZES.iter().zip(&times) {
-            report.compare(
-                &format!("Bridged call, {way}, {size}"),
-                ours.latency(*bytes, bench.seed)?,
-                peer,
-                theirs,
-                target(2.0),
-            );
+        for (&(size, payload), peer) in PAYLOADS.iter().zip(&rivals) {
+            let [time, theirs] = Relay::latencies([&ours, peer], payload, bench.seed)?;
+            let work = format!("Bridged call, {way}, {size}");
+            report.compare(&work, time, peer.name, theirs, target(2.0));
         }
         report.compare(
             &format!("Bridged calls, {way}, 32 callers"),

@@ -3,6 +3,8 @@
 mod bridge;
 mod commands;
 mod floors;
+mod long_logs;
+mod plans;
 mod relays;
 mod runs;
 mod scale;
@@ -24,6 +26,10 @@ pub(crate) enum Section {
     Floors,
     /// Commands, on local files and on a tower
     Commands,
+    /// Commands that read all of a long log
+    LongLogs,
+    /// `takeoff`, with an agent that does nothing
+    Plans,
     /// `autopilot mcp`
     Stdio,
     /// Guarded runs and `sync`
@@ -45,6 +51,8 @@ impl Section {
         match self {
             Self::Floors => floors::run(report),
             Self::Commands => commands::run(bench, report),
+            Self::LongLogs => long_logs::run(report),
+            Self::Plans => plans::run(report),
             Self::Stdio => stdio::run(bench, report),
             Self::Runs => runs::run(report),
             Self::Usage => usage::run(bench, report),

@@ -5,13 +5,46 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rand::distr::{Alphanumeric, SampleString};
-use rand::{SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
 use crate::Bench;
 use crate::clients::{Call, HttpMcp};
-use crate::measure::{Running, median, race};
+use crate::measure::{Running, Work, median, race};
 use crate::support::{Sandbox, Tower, free_port, wait_for};
+
+/// What a call carries, and how many bytes of it.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Payload {
+    /// Letters and digits, as an image in base64 is.
+    Plain(usize),
+    /// Short lines with quotes in them, which JSON escapes.
+    Code(usize),
+}
+
+impl Payload {
+    pub(super) const SMALL: Self = Self::Plain(32);
+
+    fn bytes(self) -> usize {
+        let (Self::Plain(bytes) | Self::Code(bytes)) = self;
+        bytes
+    }
+
+    fn generate(self, seed: u64) -> String {
+        let (mut random, mut text) = (StdRng::seed_from_u64(seed), String::new());
+        while text.len() < self.bytes() {
+            let length = random.random_range(4..40);
+            let word = Alphanumeric.sample_string(&mut random, length);
+            text += &match self {
+                Self::Plain(_) => word,
+                Self::Code(_) if length % 4 == 0 => format!("    print(\"{word}\");\n"),
+                Self::Code(_) => format!("    let value = {word}(first, second);\n"),
+            };
+        }
+        text.truncate(self.bytes() - 1);
+        text + ";"
+    }
+}
 
 /// A relay with the echo server behind it, and a session open.
 pub(super) struct Relay {
@@ -87,22 +120,30 @@ impl Relay {
         peers.into_iter().map(start).collect()
     }
 
-    /// A call that carries `bytes` of text each way.
-    pub(super) fn echo(&self, bytes: usize, seed: u64) -> Call {
-        let text = Alphanumeric.sample_string(&mut StdRng::seed_from_u64(seed), bytes);
-        Call::new(self.tool, json!({ "text": text }), &text)
+    /// A call that carries the payload each way.
+    pub(super) fn echo(&self, payload: Payload, seed: u64) -> Call {
+        let text = json!(payload.generate(seed));
+        let escaped = text.to_string();
+        Call::new(self.tool, json!({ "text": text }), escaped.trim_matches('"'))
     }
 
-    /// The time of one call from one caller.
-    pub(super) fn latency(&self, bytes: usize, seed: u64) -> Result<Duration> {
-        let call = self.echo(bytes, seed);
-        let [time] = race((50_000_000 / bytes).min(2_000), [&mut || self.session.call(&call)])?;
-        Ok(time)
+    /// The time of one call from one caller, for each relay.
+    pub(super) fn latencies<const N: usize>(
+        relays: [&Self; N],
+        payload: Payload,
+        seed: u64,
+    ) -> Result<[Duration; N]> {
+        let mut sides = relays.map(|relay| {
+            let call = relay.echo(payload, seed);
+            move || relay.session.call(&call)
+        });
+        let goes = (100_000_000 / payload.bytes()).min(4_000);
+        race(goes, sides.each_mut().map(|side| side as Work<'_>))
     }
 
     /// The small calls answered each second, for 32 callers.
     pub(super) fn rate(&self, seed: u64) -> Result<f64> {
-        rate(&self.session, &self.echo(32, seed))
+        rate(&self.session, &self.echo(Payload::SMALL, seed))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::relays::{Relay, best_rate, rate};
+use super::relays::{Payload, Relay, best_rate, rate};
 use crate::Bench;
 use crate::clients::{Call, HttpMcp};
 use crate::measure::resident_memory;
@@ -70,7 +70,7 @@ pub(super) fn soak(report: &mut Report) -> Result<()> {
         (writer(&tower)?, Relay::ours(&tower, &tower, "ws")?);
     let minute = || {
         session.rate(&write, 32, Duration::from_secs(30))?;
-        relay.session.rate(&relay.echo(1024, 0), 32, Duration::from_secs(30))?;
+        relay.session.rate(&relay.echo(Payload::Plain(1024), 0), 32, Duration::from_secs(30))?;
         anyhow::Ok(Figure::Bytes(
             resident_memory(tower.pid().as_raw_pid())? + resident_memory(relay.process.0.id())?,
         ))
