@@ -1,7 +1,9 @@
 //! `autopilot collection`.
 
+mod alerts;
 mod client;
-mod health;
+mod laptops;
+mod log;
 mod manage;
 mod tools;
 
@@ -66,9 +68,9 @@ enum Command {
         collection: String,
     },
     /// Show the calls of your tools
-    Log(health::Log),
+    Log(log::Args),
     /// Set a webhook that hears when one of your laptops goes stale, and when it returns
-    Alerts(health::Alerts),
+    Alerts(alerts::Args),
     /// List your laptops, as the tower sees them
     #[command(after_help = "Example:\n  autopilot collection laptops")]
     Laptops,
@@ -95,10 +97,10 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             Command::Share(args) => manage::share(args, true, tower, out).await,
             Command::Unshare(args) => manage::share(args, false, tower, out).await,
             Command::Url { collection } => manage::url(&collection, tower, out).await,
-            Command::Log(args) => health::log(args, tower, out).await,
-            Command::Alerts(args) => health::alerts(args, tower, out).await,
-            Command::Laptops => health::laptops(tower, out).await,
-            Command::Forget { laptop } => health::forget(&laptop, tower, out).await,
+            Command::Log(args) => log::run(args, tower, out).await,
+            Command::Alerts(args) => alerts::run(args, tower, out).await,
+            Command::Laptops => laptops::list(tower, out).await,
+            Command::Forget { laptop } => laptops::forget(&laptop, tower, out).await,
         }
     })
 }
