@@ -267,8 +267,9 @@ fn one_odd_tool_doesnt_spoil_the_list_for_clients() {
     let deep = format!(r#"[{{"name":"deep","inputSchema":{{"default":{deep}}}}}]"#);
     rig.laptop.add("deep", StandIn::with_tools(deep));
     rig.laptop.serve("escape", &["\u{1b}[2J"]);
-    rig.laptop.add("bare", StandIn::with_tools(r#"[{"name":"echo"}]"#));
-    let caller = rig.start(1);
+    rig.laptop
+        .add("bare", StandIn::with_tools(r#"[{"name":"echo"},{"name":"loose","inputSchema":{}}]"#));
+    let caller = rig.start(2);
     for (server, cause) in [("deep", "at most 100 levels"), ("escape", "one line of text")] {
         let status = server_when(&rig.laptop, server, |it| it["state"] == "running");
         assert!(status["cause"].as_str().is_some_and(|it| it.contains(cause)), "{status}");
@@ -277,6 +278,9 @@ fn one_odd_tool_doesnt_spoil_the_list_for_clients() {
     let schema = json!({ "type": "object", "properties": {} });
     assert_eq!(
         caller.list()["tools"],
-        json!([{ "name": "bridge--bare--echo", "inputSchema": schema }])
+        json!([
+            { "name": "bridge--bare--echo", "inputSchema": schema },
+            { "name": "bridge--bare--loose", "inputSchema": { "type": "object" } },
+        ])
     );
 }

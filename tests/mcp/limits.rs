@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::stand_in::StandIn;
 use super::{answers, call, failure, patient, request};
+use crate::support::Sandbox;
 use crate::support::tower::Tower;
-use crate::support::{Sandbox, wait_for};
 
 const MEGABYTES: u64 = 200;
 const MIB: usize = 1024 * 1024;
@@ -16,12 +16,7 @@ fn on_both(check: impl Fn(&dyn Fn(String) -> Value, &Value)) {
     let tower = Tower::start(&sandbox);
     let stdio = |message: String| answers(&sandbox, message + "\n").remove(0);
     let http = |message: String| {
-        let send =
-            || tower.request("POST", "/mcp", &tower.admin_token).body(message.clone()).send();
-        // The tower refuses a long body unread and hangs up, which the sender may notice first.
-        let sent = wait_for("a reply", || {
-            Some(send()).filter(|sent| sent.is_ok() || message.len() <= 8 * MIB)
-        });
+        let sent = tower.request("POST", "/mcp", &tower.admin_token).body(message).send();
         sent.and_then(reqwest::blocking::Response::json).expect("the tower answers in JSON")
     };
     for send in [&stdio as &dyn Fn(String) -> Value, &http] {
@@ -168,7 +163,7 @@ fn large_records_end_a_towers_page_at_2_mib_and_its_batch_at_32() {
     }
     // Each reply has its page twice: as structured content, and as text.
     let list = |id| call(id, "activity_list", json!({ "project_id": project }));
-    let replies = send((0..10).map(list).collect());
+    let replies = send((0..100).map(list).collect());
     let answered: Vec<_> =
         replies.as_array().unwrap().iter().filter(|it| !is_refusal(it)).collect();
     assert_eq!(answered.len(), 8, "replies of 4 MiB");

@@ -10,6 +10,7 @@ use crate::support::Sandbox;
 use crate::support::clients::script;
 
 const PROGRESS: &str = "test_tool_with_progress";
+const MIRRORED: &str = "test_mirrored_argument";
 
 const CALLS: [&str; 7] = [
     "tools-call-simple-text",
@@ -33,6 +34,7 @@ fn results() -> Value {
         "test_multiple_content_types": { "content": [text, image, resource] },
         "test_error_handling": { "content": [text], "isError": true },
         "test_trigger_tool_change": { "content": [text] },
+        MIRRORED: { "content": [text] },
         PROGRESS: { "content": [text] },
     })
 }
@@ -40,13 +42,19 @@ fn results() -> Value {
 fn tools(extra: Option<&str>) -> Value {
     let results = results();
     let names = results.as_object().expect("a map").keys().map(String::as_str).chain(extra);
-    names.map(|name| json!({ "name": name, "description": "For the suite", "inputSchema": { "type": "object" } })).collect()
+    let schema = |name| match name {
+        MIRRORED => {
+            json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } })
+        }
+        _ => json!({ "type": "object" }),
+    };
+    names.map(|name| json!({ "name": name, "description": "For the suite", "inputSchema": schema(name) })).collect()
 }
 
 fn passes(revision: &str, scenarios: &[&str]) {
     let mut rig = Rig::new(SIMPLE);
     let server = rig.laptop.add("s", StandIn::with_tools(tools(None)));
-    rig.start(8);
+    rig.start(9);
     std::thread::spawn(move || {
         for turn in 0.. {
             let call = server.next_call();
@@ -90,6 +98,7 @@ fn without_one() {
             "tools-list",
             "caching",
             "http-header-validation",
+            "http-custom-header-server-validation",
             "server-sse-multiple-streams",
             "dns-rebinding-protection",
         ],

@@ -81,12 +81,22 @@ impl Item {
             let title = self.title.as_ref().and_then(|title| to_raw_value(title).ok());
             let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(whole.get()).ok()?;
             fields.insert("name".into(), &name);
-            fields.entry("inputSchema".into()).or_insert(wire::Tool::any_input());
+            let schema = *fields.entry("inputSchema".into()).or_insert(wire::Tool::any_input());
+            let typed = with_object_type(schema);
+            fields.extend(typed.as_deref().map(|schema| ("inputSchema".into(), schema)));
             fields.extend(title.as_deref().map(|title| ("title".into(), title)));
             to_raw_value(&fields).ok()
         };
         self.definition.get_or_init(rename).as_deref()
     }
+}
+
+/// An input schema with the `type` that it lacks. Clients refuse a whole list over one without.
+fn with_object_type(schema: &RawValue) -> Option<Raw> {
+    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(schema.get()).ok()?;
+    let object = to_raw_value("object").ok()?;
+    let had_type = fields.insert("type".into(), &object).is_some();
+    (!had_type).then(|| to_raw_value(&fields).ok()).flatten()
 }
 
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! Each collection's MCP endpoint.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -157,6 +158,11 @@ impl ToolServer for Endpoint {
     async fn list_tools(&self) -> Result<Arc<RawValue>, RpcError> {
         let tools = to_raw_value(&self.listing().collect::<Vec<_>>());
         tools.map(Arc::from).map_err(|error| RpcError::new(RpcError::INTERNAL, error.to_string()))
+    }
+
+    fn foreign_definition(&self, tool: &str) -> Option<Cow<'_, RawValue>> {
+        let tool = self.found.1.tool(tool).filter(|tool| tool.is_open_to(&self.caller))?;
+        Some(tool.offered.as_ref()?.whole())
     }
 
     async fn admit(&self) -> Result<(), Duration> {

@@ -20,6 +20,9 @@ use crate::Tower;
 
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 
+/// A connection that has carried a large body keeps a buffer of this size.
+const BUFFER_BYTES: usize = 128 * 1024;
+
 /// Serves until the tower is told to stop. Open connections go on as the tower's tasks.
 pub(crate) async fn accept(
     tower: &Tower,
@@ -91,6 +94,7 @@ impl Connection {
                 .timer(TokioTimer::new())
                 .header_read_timeout(self.patience())
                 .max_header_size(MAX_HEADER_BYTES)
+                .max_buf_size(BUFFER_BYTES)
                 .serve_connection(TokioIo::new(stream), service)
                 .with_upgrades()
         );

@@ -10,9 +10,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures::future::{join_all, ready};
+use futures::future::ready;
 use futures::{FutureExt, Stream, StreamExt, stream};
 use http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
@@ -25,9 +24,9 @@ use tokio::sync::mpsc;
 use tokio::task::unconstrained;
 
 use super::dispatch::{self, Request, Transport};
-use super::message::{self, META_SUBSCRIPTION, Malformed, Message, Params};
+use super::message::{self, META_SUBSCRIPTION, Malformed, Message};
 use super::peer::Outlet;
-use super::{CallKey, RpcError, ToolServer};
+use super::{CallKey, RpcError, ToolServer, headers};
 
 pub(crate) const SESSION: &str = "mcp-session-id";
 pub(crate) const REVISION: &str = "mcp-protocol-version";
@@ -43,6 +42,9 @@ const PROGRESS_BACKLOG: usize = 1024 * 1024;
 
 /// A batch holds every reply until its last is ready, and takes no more once it holds this much.
 const BATCH_REPLY_BYTES: usize = 32 * 1024 * 1024;
+
+/// How many of a batch's requests run together, since each may take megabytes while it does.
+const BATCH_AT_ONCE: usize = 8;
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 
@@ -99,7 +101,7 @@ async fn post_batch(
     messages: Vec<Result<Message, Malformed>>,
 ) -> Response<Body> {
     let held = &AtomicUsize::new(0);
-    let replies = join_all(messages.into_iter().map(|message| async move {
+    let replies = stream::iter(messages).map(|message| async move {
         let request = match message {
             Ok(message) => admit(server, headers, message)
                 .await
@@ -123,8 +125,8 @@ async fn post_batch(
             }
             Err(refusal) => refusal,
         })
-    }));
-    let replies: Vec<_> = replies.await.into_iter().flatten().collect();
+    });
+    let replies: Vec<_> = replies.buffered(BATCH_AT_ONCE).filter_map(ready).collect().await;
     if replies.is_empty() {
         empty(StatusCode::ACCEPTED)
     } else {
@@ -156,7 +158,8 @@ async fn admit(
     };
     let refuse =
         |error, retry_after| Refusal { reply: message::failure(Some(&id), &error), retry_after };
-    let stateless = check(headers, &method, &params).map_err(|error| refuse(error, None))?;
+    let stateless =
+        headers::check(server, headers, &method, &params).map_err(|error| refuse(error, None))?;
     if method == "tools/call"
         && let Err(wait) = server.admit().await
     {
@@ -168,45 +171,8 @@ async fn admit(
     Ok(Some(Request { id, method, params, stateless }))
 }
 
-/// Whether the request is stateless. Then its headers, which proxies route by, must agree with it.
-fn check(headers: &HeaderMap, method: &str, params: &Params) -> Result<bool, RpcError> {
-    let agree = |name: &str, wanted: &str| {
-        if header(headers, name).is_some_and(|given| given == wanted || unwraps_to(given, wanted)) {
-            return Ok(());
-        }
-        let reason = format!(
-            "the header `{name}` must be `{}`, as in the message",
-            autopilot_core::text::excerpt(wanted)
-        );
-        Err(RpcError::new(RpcError::HEADER_MISMATCH, reason))
-    };
-    params.revision().map_or(Ok(()), |revision| agree(REVISION, revision))?;
-    let stateless = dispatch::is_stateless(method, params, header(headers, REVISION))?;
-    if stateless {
-        agree(METHOD, method)?;
-        params
-            .name
-            .as_ref()
-            .filter(|_| method == "tools/call")
-            .map_or(Ok(()), |name| agree(NAME, name))?;
-    }
-    Ok(stateless)
-}
-
-/// A value that a header can't hold as it is comes as `=?base64?…?=`.
-fn unwraps_to(given: &str, wanted: &str) -> bool {
-    let encoded = given.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
-    encoded.is_some_and(|encoded| {
-        BASE64_STANDARD.decode(encoded).is_ok_and(|bytes| bytes == wanted.as_bytes())
-    })
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
 fn call_key(headers: &HeaderMap, id: &RawValue) -> Option<CallKey> {
-    header(headers, SESSION).map(|session| CallKey([session, " ", id.get()].concat()))
+    headers::text(headers, SESSION).map(|session| CallKey([session, " ", id.get()].concat()))
 }
 
 fn transport(headers: &HeaderMap, request: &Request, outlet: Option<Outlet>) -> Transport {

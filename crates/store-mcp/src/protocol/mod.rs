@@ -4,11 +4,13 @@
 //! and results are never parsed here, so they pass through whole.
 
 mod dispatch;
+mod headers;
 pub mod http;
 pub(crate) mod message;
 mod peer;
 pub mod stdio;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,6 +44,11 @@ pub trait ToolServer: Send + Sync + 'static {
 
     /// Every tool's definition, as a JSON array.
     async fn list_tools(&self) -> Result<Arc<RawValue>, RpcError>;
+
+    /// The definition of a tool that another program wrote, and that may ask for `Mcp-Param-*` headers.
+    fn foreign_definition(&self, _tool: &str) -> Option<Cow<'_, RawValue>> {
+        None
+    }
 
     /// Counts an HTTP caller's call against its rate limit. The error says how long it must wait.
     async fn admit(&self) -> Result<(), Duration> {
