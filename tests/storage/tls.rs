@@ -20,7 +20,7 @@ fn postgres_is_checked_as_the_url_asks() {
     let add = |user: &str, parameters: &str| {
         sandbox.run(&["admin", "user", "add", user, "--database", &format!("{url}?{parameters}")])
     };
-    add("dev", "sslmode=require").fails(3, "does not support TLS");
+    add("dev", "sslmode=require").fails(3, "does not support TLS: turn `ssl` on");
 
     // The server writes these itself, since it takes only a key that is its own user's.
     for (from, to) in [("tower.pem", "server.crt"), ("tower.key", "server.key")] {

@@ -13,6 +13,7 @@ mod cost;
 mod diff;
 mod entry;
 mod error;
+pub mod host;
 mod id;
 mod money;
 mod overview;

@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use autopilot_core::host::is_loopback;
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Client, StatusCode};
 use rustls::CertificateError;
-use url::{Host, Url};
+use url::Url;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -45,7 +46,7 @@ pub fn http_client(url: &Url) -> Result<Client, HttpClientError> {
         .pool_idle_timeout(KEEP_IDLE)
         .redirect(Policy::custom(within_origin));
     // A token may travel unencrypted on loopback only because it stays on this machine.
-    if is_loopback(url) {
+    if url.host_str().is_some_and(is_loopback) {
         builder = builder.no_proxy();
     }
     // Reading the roots takes longer than all the rest of a command.
@@ -55,14 +56,6 @@ pub fn http_client(url: &Url) -> Result<Client, HttpClientError> {
         builder.tls_certs_only([])
     };
     builder.build().map_err(|error| HttpClientError::Tls(describe_error(&error)))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    })
 }
 
 fn proxy_speaks_tls() -> bool {

@@ -1,6 +1,7 @@
 //! A `postgres://` URL, read as strictly as PostgreSQL's own client reads it.
 
 use autopilot_core::Invalid;
+use autopilot_core::host::is_loopback;
 use autopilot_core::text::excerpt;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
@@ -39,10 +40,15 @@ pub(super) fn options(text: &str) -> Result<PgConnectOptions, Invalid> {
     }
     let options = PgConnectOptions::from_url(&url).map_err(|_| malformed())?;
     let options = options.disable_statement_logging();
+    let has = |parameter| url.query_pairs().any(|(name, _)| name == parameter);
     // Whoever names a CA expects it to be checked, and sqlx would not.
-    let names_ca = url.query_pairs().any(|(name, _)| name == "sslrootcert");
+    let names_ca = has("sslrootcert");
+    let host = options.get_host();
+    let is_near = options.get_socket().is_some() || host.starts_with('/') || is_loopback(host);
     Ok(match options.get_ssl_mode() {
-        PgSslMode::Prefer if names_ca => options.ssl_mode(PgSslMode::VerifyFull),
+        PgSslMode::Prefer if names_ca || !(is_near || has("sslmode")) => {
+            options.ssl_mode(PgSslMode::VerifyFull)
+        }
         PgSslMode::Require if names_ca => options.ssl_mode(PgSslMode::VerifyCa),
         _ => options,
     })
@@ -63,5 +69,24 @@ fn check(name: &str, value: &str) -> Result<(), String> {
             excerpt(name),
             PARAMETERS.join(", ")
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_host_must_prove_who_it_is_unless_the_url_says_otherwise() {
+        for (url, mode) in [
+            ("postgres://db.example/app", "VerifyFull"),
+            ("postgres://localhost/app?host=db.example", "VerifyFull"),
+            ("postgres://db.example/app?sslmode=prefer", "Prefer"),
+            ("postgres://db.example/app?sslmode=disable", "Disable"),
+            ("postgres://[::1]/app", "Prefer"),
+            ("postgres:///app?host=/run/postgresql", "Prefer"),
+        ] {
+            assert_eq!(format!("{:?}", options(url).unwrap().get_ssl_mode()), mode, "{url}");
+        }
     }
 }

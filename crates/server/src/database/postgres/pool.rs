@@ -78,6 +78,9 @@ impl Pool {
             sqlx::Error::Io(error) if error.to_string().contains("UnknownIssuer") => {
                 "no known CA signed its certificate: add `sslrootcert=FILE` to the URL, with the CA's PEM file".into()
             }
+            sqlx::Error::Tls(error) if error.to_string().contains("does not support TLS") => {
+                "it does not support TLS: turn `ssl` on there or, on a network that you trust, add `sslmode=disable` to the URL".to_owned()
+            }
             sqlx::Error::Io(error) => error.to_string(),
             error => error.to_string(),
         };
