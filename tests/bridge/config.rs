@@ -197,11 +197,12 @@ fn servers_are_imported_from_claude_vs_code_and_another_bridge() {
         { "id": "clock", "name": "clock", "transport": "stdio", "command": "another-clock" },
     ] });
     let lint = json!({ "command": "lint", "args": ["${workspaceFolder}"], "env": { "KEY": "${env:KEY}" } });
-    let code = json!({ "inputs": [], "servers": { "lint": lint } });
+    let code = format!("{{\n  // Ours\n  \"servers\": {{ \"lint\": {lint}, }},\n}}");
+    let [claude, other] = [claude, other].map(|content| content.to_string());
     for (file, content) in
         [("~/.claude.json", claude), ("~/.tpmjs/bridge.json", other), (".vscode/mcp.json", code)]
     {
-        let file = machine.write(file, content.to_string());
+        let file = machine.write(file, content);
         machine.run(&["bridge", "add", "--from", file.to_str().unwrap()]).ok();
     }
     assert_eq!(

@@ -15,6 +15,7 @@ on_both_transports!(
     a_changed_list_is_announced,
     json_passes_through_whole,
     replies_never_cross_between_callers,
+    long_text_survives_being_cut_inside_a_character,
 );
 
 fn progress_reaches_its_own_caller_in_order(setup: Setup) {
@@ -148,4 +149,11 @@ fn replies_never_cross_between_callers(setup: Setup) {
         assert_eq!((reply.text(), reply.next_raw()), (n.to_string(), None));
     }
     assert_eq!(server.received("tools/call").len(), 20);
+}
+
+fn long_text_survives_being_cut_inside_a_character(setup: Setup) {
+    let mut rig = Rig::new(setup);
+    rig.laptop.serve("s", &["echo"]);
+    let (caller, text) = (rig.start(1), "工具".repeat(100_000));
+    assert!(caller.call("bridge--s--echo", json!({ "text": text })).text() == text);
 }

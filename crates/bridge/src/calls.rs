@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 use crate::wire::{CallError, CallId, CallProgress, CallResult, Failure, Raw, Uplink};
@@ -26,8 +27,8 @@ pub(crate) struct Outgoing {
 }
 
 impl Outgoing {
-    fn result(call_id: CallId, outcome: Result<Raw, CallError>) -> Self {
-        let json = Uplink::ToolResult(CallResult { call_id: call_id.clone(), outcome }).encode();
+    fn result(call_id: CallId, outcome: Result<&RawValue, CallError>) -> Self {
+        let json = CallResult::encode(&call_id, outcome.as_ref().copied());
         Self { ends: Some(call_id), json: json.into() }
     }
 }
@@ -111,12 +112,16 @@ impl Calls {
         false
     }
 
+    pub(crate) fn running(&self) -> usize {
+        self.state.lock().running.len()
+    }
+
     pub(crate) fn is_running(&self, id: &CallId) -> bool {
         self.state.lock().running.contains_key(id)
     }
 
     /// Ends a call. If it was cancelled meanwhile, its outcome reaches nobody.
-    pub(crate) fn finish(&self, id: CallId, outcome: Result<Raw, CallError>) {
+    pub(crate) fn finish(&self, id: CallId, outcome: Result<&RawValue, CallError>) {
         let mut state = self.state.lock();
         if state.running.remove(&id).is_some() {
             state.push(Outgoing::result(id, outcome));
@@ -232,8 +237,8 @@ fn undeliverable(id: CallId, bytes: usize, cause: &str) -> Outgoing {
 mod tests {
     use super::*;
 
-    fn result(bytes: usize) -> Result<Raw, CallError> {
-        Ok(serde_json::value::to_raw_value(&"x".repeat(bytes)).unwrap())
+    fn result(bytes: usize) -> Raw {
+        serde_json::value::to_raw_value(&"x".repeat(bytes)).unwrap()
     }
 
     fn sent(calls: &Calls) -> Vec<String> {
@@ -246,7 +251,7 @@ mod tests {
         let (calls, id) = (Calls::default(), CallId("1".into()));
         assert!(calls.begin(&id, "notes", 1));
         assert!(!calls.begin(&id, "notes", 1));
-        calls.finish(id.clone(), result(1));
+        calls.finish(id.clone(), Ok(&result(1)));
         let first = sent(&calls);
         assert_eq!(calls.reconnect(), std::slice::from_ref(&id));
         assert!(!calls.begin(&id, "notes", 1));
@@ -262,7 +267,7 @@ mod tests {
         let calls = Calls::default();
         for (id, bytes) in [("small", 1), ("refused", 5000), ("huge", 200_000)] {
             assert!(calls.begin(&CallId(id.into()), "notes", 9));
-            calls.finish(CallId(id.into()), result(bytes));
+            calls.finish(CallId(id.into()), Ok(&result(bytes)));
         }
         assert!(sent(&calls)[2].contains("the tower's limit is 100000 bytes"));
         calls.refused("HTTP 413");

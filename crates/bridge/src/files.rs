@@ -81,7 +81,7 @@ pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
 }
 
 /// Parses the text of the file at `path`.
-pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, BridgeError> {
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, BridgeError> {
     serde_json::from_str(text).map_err(|error| {
         let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         let at = line.as_bytes().get(error.column().saturating_sub(1));
@@ -130,7 +130,7 @@ pub(crate) fn read_own<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Br
 pub(crate) fn write_own(path: &Path, content: &impl Serialize) -> Result<(), BridgeError> {
     let write = || {
         make_folder_of(path)?;
-        let mut options = AtomicWriteFile::options();
+        let options = &mut AtomicWriteFile::options();
         #[cfg(unix)]
         {
             use atomic_write_file::unix::OpenOptionsExt as _;

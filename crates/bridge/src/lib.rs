@@ -20,6 +20,7 @@ mod link;
 mod run;
 mod servers;
 mod status;
+mod vigil;
 pub mod wire;
 
 pub use config::{Candidate, Config, EnvValue, Limits, ServerConfig, read_candidates, user_name};

@@ -17,6 +17,7 @@ use crate::laptop::Laptop;
 use crate::link::{Fault, Link, Tower, Transport};
 use crate::servers::{Expand, Launcher, Shared};
 use crate::status::{LinkStatus, PULSE, Running};
+use crate::vigil::Vigil;
 use crate::wire::{Connection, InstanceId};
 use crate::{BridgeError, Paths};
 
@@ -64,7 +65,10 @@ impl Bridge {
             changed: watch::Sender::new(()),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            vigil: Vigil::new(),
         });
+        let awake = shared.clone();
+        let vigil = tokio::spawn(async move { awake.vigil.keep().await });
         let laptop =
             Arc::new(Laptop::start(shared.clone(), paths.config.clone(), config, host_name));
         let status = watch::Sender::new(LinkStatus {
@@ -94,6 +98,7 @@ impl Bridge {
         shared.tasks.close();
         shared.tasks.wait().await;
         upkeep.abort();
+        vigil.abort();
         match ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
             Ok(()) | Err(Fault::Lost(_) | Fault::Refused { .. }) => Ok(()),
             Err(Fault::TokenRefused(cause)) => Err(BridgeError::TokenRefused(cause)),

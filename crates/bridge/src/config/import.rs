@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use jsonc_parser::ParseOptions;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{EnvValue, ServerConfig};
 use crate::BridgeError;
-use crate::files::{explain, parse, read_text};
+use crate::files::{explain, read_text};
 
 /// A server that another program's file names.
 #[derive(Debug)]
@@ -48,7 +49,13 @@ struct Entry {
 ///
 /// `path` is absolute. Of the projects in `.claude.json`, only the one at `project` is read.
 pub fn read_candidates(path: &Path, project: &Path) -> Result<Vec<Candidate>, BridgeError> {
-    let file: Scope = parse(path, &read_text(path).map_err(BridgeError::io(path))?)?;
+    let text = read_text(path).map_err(BridgeError::io(path))?;
+    // Editors allow comments and trailing commas in their files.
+    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    let file: Value = jsonc_parser::parse_to_serde_value(&text, &options)
+        .map_err(|error| BridgeError::bad_file(path, format!("not valid JSON: {error}")))?;
+    let file =
+        Scope::deserialize(file).map_err(|error| BridgeError::bad_file(path, explain(&error)))?;
     let local = file.projects.and_then(|mut all| all.remove(project)).flatten().unwrap_or_default();
     let folder = project_of(path);
 

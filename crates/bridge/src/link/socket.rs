@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use autopilot_core::text::{printable, shorten};
-use bytes::Bytes;
 use futures::{Sink, SinkExt, Stream, StreamExt};
 use parking_lot::Mutex;
 use reqwest::header::{
@@ -15,15 +14,15 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
-use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::InspectReader;
 
 use super::{CONNECT_PATIENCE, Fault, Link, Updates, time_to_send};
 use crate::status::Via;
-use crate::wire::{Close, CloseCode, Downlink, ENVELOPE_BYTES, Uplink};
+use crate::wire::{Close, CloseCode, Downlink, ENVELOPE_BYTES, Uplink, feed};
 
 /// After this many messages or bytes, a heartbeat asks the tower to confirm them.
-const CONFIRM_AFTER: (usize, usize) = (256, 2 * 1024 * 1024);
+const CONFIRM_AFTER: (usize, usize) = (256, 512 * 1024);
 
 /// The library zeroes this much before every read, so its default of 128 KiB slows small calls.
 const READ_BYTES: usize = 32 * 1024;
@@ -118,7 +117,7 @@ async fn send(
 ) -> Result<(), Fault> {
     let shared = &link.laptop.shared;
     let (mut updates, registration) = Updates::begin(link);
-    sink.feed(frame(registration)).await?;
+    feed(&mut sink, registration).await?;
     let mut stopping = std::pin::pin!(shared.stopping.cancelled());
     let mut clock = interval(link.heartbeat());
     clock.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -132,12 +131,12 @@ async fn send(
                 leaving = true;
             }
             _ = clock.tick() => beat = true,
-            registration = updates.next(link) => sink.feed(frame(registration)).await?,
+            registration = updates.next(link) => feed(&mut sink, registration).await?,
             () = shared.calls.ready() => {}
         }
         for message in shared.calls.take(usize::MAX, link.max_bytes()) {
             (messages, bytes) = (messages + 1, bytes + message.json.len());
-            sink.feed(frame(message.json)).await?;
+            feed(&mut sink, message.json).await?;
         }
         if leaving {
             return Ok(sink.send(Message::Close(None)).await?);
@@ -145,7 +144,7 @@ async fn send(
         if beat || messages >= CONFIRM_AFTER.0 || bytes >= CONFIRM_AFTER.1 {
             unechoed.lock().push_back(messages);
             (seq, messages, bytes) = (seq + 1, 0, 0);
-            sink.feed(frame(Uplink::Heartbeat { seq }.encode().into())).await?;
+            feed(&mut sink, Uplink::Heartbeat { seq }.encode().into()).await?;
         }
         sink.flush().await?;
     }
@@ -164,10 +163,6 @@ async fn silence(link: &Link<'_>, heard: &Mutex<Instant>) -> Fault {
             return Fault::silent(patience);
         }
     }
-}
-
-fn frame(json: Bytes) -> Message {
-    Message::Text(Utf8Bytes::try_from(json).expect("JSON is UTF-8"))
 }
 
 impl From<Error> for Fault {

@@ -1,67 +1,63 @@
 //! A server's stdout as lines, in bounded memory.
 
-use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::PIPE_BYTES;
 
 /// How far past the limit a line may run before it is taken to be endless.
 const OVERRUN_BYTES: usize = 64 * 1024 * 1024;
 
-const READ_BYTES: usize = 64 * 1024;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Line {
-    Whole(Bytes),
+#[derive(Debug)]
+pub(super) enum Line<'a> {
+    Whole(&'a [u8]),
     /// A line over the limit, of which only the [`Outline`] was kept.
-    TooLong(Bytes),
+    TooLong(Vec<u8>),
     Endless,
 }
 
 pub(super) struct Lines<R> {
     reader: R,
-    buffer: BytesMut,
-    /// How much of `buffer` is known to hold no newline.
+    buffer: Vec<u8>,
+    /// How much of `buffer` has been handed out.
+    taken: usize,
+    /// How much of the rest is known to hold no newline.
     searched: usize,
     skipping: Option<Outline>,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub(super) fn new(reader: R) -> Self {
-        Self { reader, buffer: BytesMut::new(), searched: 0, skipping: None }
+        Self { reader, buffer: Vec::new(), taken: 0, searched: 0, skipping: None }
     }
 
     /// Reads more. False means that there is no more. Dropping the future loses nothing.
     pub(super) async fn fill(&mut self) -> bool {
-        if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 4 {
-            self.buffer.reserve(READ_BYTES.max(self.buffer.len()));
+        if self.taken > 0 {
+            self.buffer.drain(..std::mem::take(&mut self.taken));
+            self.buffer.shrink_to(PIPE_BYTES);
         }
+        self.buffer.reserve(PIPE_BYTES / 4);
         self.reader.read_buf(&mut self.buffer).await.is_ok_and(|bytes| bytes > 0)
     }
 
     /// The next line among what has been read.
-    pub(super) fn next(&mut self, limit: usize) -> Option<Line> {
-        let end = memchr::memchr(b'\n', &self.buffer[self.searched..]).map(|at| self.searched + at);
-        let length = end.unwrap_or(self.buffer.len());
+    pub(super) fn next(&mut self, limit: usize) -> Option<Line<'_>> {
+        let rest = &self.buffer[self.taken..];
+        let end = memchr::memchr(b'\n', &rest[self.searched..]).map(|at| self.searched + at);
+        let length = end.unwrap_or(rest.len());
         if self.skipping.is_none() && length <= limit {
             self.searched = if end.is_some() { 0 } else { length };
-            return end.map(|end| Line::Whole(self.take(end + 1).slice(..end)));
+            self.taken += end? + 1;
+            return Some(Line::Whole(&rest[..length]));
         }
-        self.searched = 0;
-        let piece = self.take(end.map_or(length, |end| end + 1));
+        let piece = &rest[..end.map_or(length, |end| end + 1)];
+        (self.taken, self.searched) = (self.taken + piece.len(), 0);
         let outline = self.skipping.get_or_insert_default();
-        outline.read(&piece);
+        outline.read(piece);
         if end.is_some() {
-            return self.skipping.take().map(|outline| Line::TooLong(outline.kept.into()));
+            return self.skipping.take().map(|outline| Line::TooLong(outline.kept));
         }
         (outline.bytes > limit.saturating_add(OVERRUN_BYTES)).then_some(Line::Endless)
-    }
-
-    fn take(&mut self, bytes: usize) -> Bytes {
-        let taken = self.buffer.split_to(bytes).freeze();
-        // One huge message must not keep its buffer alive for good.
-        if bytes > 64 * READ_BYTES {
-            self.buffer = BytesMut::from(&self.buffer[..]);
-        }
-        taken
     }
 }
 
@@ -114,10 +110,13 @@ mod tests {
             let (mut lines, mut seen) = (Lines::new(tokio::io::empty()), Vec::new());
             for piece in input.as_bytes().chunks(size) {
                 lines.buffer.extend_from_slice(piece);
-                seen.extend(std::iter::from_fn(|| lines.next(8)));
+                while let Some(line) = lines.next(8) {
+                    seen.push(format!("{line:?}"));
+                }
             }
             let outline = Line::TooLong("{\"result\":{},\"id\":7}\n".into());
-            assert_eq!(seen, [outline, Line::Whole("12345678".into()), Line::Whole("".into())]);
+            let expected = [outline, Line::Whole(b"12345678"), Line::Whole(b"")];
+            assert_eq!(seen, expected.map(|line| format!("{line:?}")));
         }
     }
 }

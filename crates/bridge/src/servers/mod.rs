@@ -20,7 +20,13 @@ pub(crate) use process::Launcher;
 use crate::calls::Calls;
 use crate::config::{Limits, ServerConfig};
 use crate::status::ServerStatus;
+use crate::vigil::Vigil;
 use crate::wire::{Call, CallId, ServerHealth, ServerState, Tool};
+
+/// What a server's pipes hold, and what its buffers keep between messages.
+///
+/// A large message costs two wake-ups for each pipeful. Wider pipes would use up the user's allowance.
+const PIPE_BYTES: usize = 256 * 1024;
 
 /// What the servers' tasks and the link to the tower have in common.
 pub(crate) struct Shared {
@@ -31,6 +37,7 @@ pub(crate) struct Shared {
     pub(crate) changed: watch::Sender<()>,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
+    pub(crate) vigil: Vigil,
 }
 
 impl Shared {

@@ -87,10 +87,19 @@ impl Launcher {
         let piped = "it was piped";
         let (stdin, stdout) =
             (child.stdin().take().expect(piped), child.stdout().take().expect(piped));
+        #[cfg(target_os = "linux")]
+        if let Err(error) = widen(&stdin).and(widen(&stdout)) {
+            tracing::debug!(%error, "can't widen a server's pipes");
+        }
         let log = Arc::new(Log { server: server.id.clone(), secrets, last: Mutex::default() });
         let stderr = tokio::spawn(log.clone().follow(child.stderr().take().expect(piped)));
         Ok((Process { child, stderr, log }, stdin, stdout))
     }
+}
+
+#[cfg(target_os = "linux")]
+fn widen(pipe: impl std::os::fd::AsFd) -> rustix::io::Result<usize> {
+    rustix::pipe::fcntl_setpipe_size(pipe, super::PIPE_BYTES)
 }
 
 impl Process {

@@ -88,17 +88,16 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    const KEPT_CAPACITY: usize = 4 * 1024 * 1024;
-
     pub(super) fn unwritten(&self) -> &[u8] {
         &self.bytes[self.written..]
     }
 
     pub(super) fn wrote(&mut self, bytes: usize) {
         self.written += bytes;
-        if self.written * 2 >= self.bytes.len() {
+        // Moving the rest to the front is worth it only while calls keep coming for a slow reader.
+        if self.unwritten().len() <= self.written / 8 {
             self.bytes.drain(..std::mem::take(&mut self.written));
-            self.bytes.shrink_to(Self::KEPT_CAPACITY);
+            self.bytes.shrink_to(super::PIPE_BYTES);
         }
     }
 

@@ -120,18 +120,18 @@ impl<'a> Session<'a> {
             .notify("notifications/cancelled", json!({ "requestId": id, "reason": reason }));
     }
 
-    pub(super) fn line(&mut self, line: Line, limit: usize) -> Result<(), Broken> {
-        let (bytes, whole) = match line {
-            Line::Whole(bytes) => (bytes, true),
-            Line::TooLong(outline) => (outline, false),
+    pub(super) fn line(&mut self, line: Line<'_>, limit: usize) -> Result<(), Broken> {
+        let (bytes, whole) = match &line {
+            Line::Whole(bytes) => (*bytes, true),
+            Line::TooLong(outline) => (&outline[..], false),
             Line::Endless => return Err(format!("it wrote a line far over {}", size_limit(limit))),
         };
         // The strict check is the faster one, and nearly always passes.
         let text =
-            str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
         match Message::read(&text) {
             Some(Message::Response { id, outcome }) if self.awaits(id) => {
-                return self.discovered(outcome.ok().filter(|_| whole), &bytes);
+                return self.discovered(outcome.ok().filter(|_| whole), bytes);
             }
             Some(Message::Response { id, outcome }) => {
                 self.respond(id, if whole { relayed(outcome) } else { Err(too_large(limit)) });
@@ -145,12 +145,12 @@ impl<'a> Session<'a> {
                 self.log.line("stdout", format!("(a line over {})", size_limit(limit)).as_bytes());
             }
             Some(Message::Notification { method, params }) => self.notified(&method, params),
-            None => self.log.line("stdout", &bytes),
+            None => self.log.line("stdout", bytes),
         }
         Ok(())
     }
 
-    fn respond(&mut self, id: u64, outcome: Result<Box<RawValue>, CallError>) {
+    fn respond(&mut self, id: u64, outcome: Result<&RawValue, CallError>) {
         if let Some(Running { call_id, .. }) = self.running.remove(&id) {
             self.server.shared.calls.finish(call_id, outcome);
         }
@@ -291,9 +291,9 @@ impl<'a> Session<'a> {
     }
 }
 
-fn relayed(outcome: Result<&RawValue, &RawValue>) -> Result<Box<RawValue>, CallError> {
+fn relayed<'a>(outcome: Result<&'a RawValue, &RawValue>) -> Result<&'a RawValue, CallError> {
     match outcome {
-        Ok(result) if result.get().starts_with('{') => Ok(result.to_owned()),
+        Ok(result) if result.get().starts_with('{') => Ok(result),
         Ok(_) => {
             Err(CallError::new(Failure::ExecutionFailed, "the server's result is not an object"))
         }

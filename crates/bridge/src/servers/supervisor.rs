@@ -103,8 +103,12 @@ async fn converse(
 ) -> Result<String, Broken> {
     let read = |session: &mut Session<'_>, lines: &mut Lines<ChildStdout>| {
         let limit = server.shared.limits().max_message_bytes.get();
-        std::iter::from_fn(|| lines.next(limit)).try_for_each(|line| session.line(line, limit))
+        while let Some(line) = lines.next(limit) {
+            session.line(line, limit)?;
+        }
+        Ok::<_, Broken>(())
     };
+    let stir = || server.shared.vigil.stir(server.shared.calls.running());
     let mut exited = std::pin::pin!(process.exited());
     let mut stopped = std::pin::pin!(server.stop.cancelled());
     let mut clock = interval(Duration::from_secs(1));
@@ -122,12 +126,17 @@ async fn converse(
                 batch.drain(..).for_each(|command| session.command(command, &limits));
             }
             wrote = stdin.write(session.requests.unwritten()), if !session.requests.unwritten().is_empty() => {
-                match wrote {
-                    Ok(bytes @ 1..) => session.requests.wrote(bytes),
-                    _ => break None,
-                }
+                let Ok(bytes @ 1..) = wrote else { break None };
+                session.requests.wrote(bytes);
+                stir();
             }
-            more = lines.fill() => if more { read(session, lines)? } else { break None },
+            more = lines.fill() => {
+                if !more {
+                    break None;
+                }
+                read(session, lines)?;
+                stir();
+            }
         }
     };
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Raw;
 
@@ -71,17 +72,32 @@ pub struct CallResult {
     pub outcome: Result<Raw, CallError>,
 }
 
+/// A [`CallResult`] as it is written.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Written<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    r#type: Option<&'static str>,
+    call_id: &'a CallId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a CallError>,
+}
+
+impl CallResult {
+    /// The whole `tool_result` message, from a result that needn't be copied out of its line first.
+    pub fn encode(call_id: &CallId, outcome: Result<&RawValue, &CallError>) -> Vec<u8> {
+        let (result, error) = (outcome.ok(), outcome.err());
+        let message = Written { r#type: Some("tool_result"), call_id, result, error };
+        super::encode(&message, result.map_or(0, |result| result.get().len()))
+    }
+}
+
 impl Serialize for CallResult {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use serde::ser::SerializeStruct;
-
-        let mut fields = serializer.serialize_struct("CallResult", 2)?;
-        fields.serialize_field("callId", &self.call_id)?;
-        match &self.outcome {
-            Ok(result) => fields.serialize_field("result", result)?,
-            Err(error) => fields.serialize_field("error", error)?,
-        }
-        fields.end()
+        let (result, error) = (self.outcome.as_deref().ok(), self.outcome.as_ref().err());
+        Written { r#type: None, call_id: &self.call_id, result, error }.serialize(serializer)
     }
 }
 

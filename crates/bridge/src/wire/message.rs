@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Call, CallError, CallId, CallProgress, CallResult, Connection, Grant, Raw, Registration,
-    ServerHealth, Tool, encode, raw_len,
+    ServerHealth, Tool, encode,
 };
 
-/// From the laptop: the body of a POST, or one WebSocket text frame.
+/// From the laptop: the body of a POST, or one WebSocket text message.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", try_from = "UplinkFields")]
 pub enum Uplink {
@@ -37,10 +37,7 @@ pub enum Uplink {
 impl Uplink {
     /// The message as JSON.
     pub fn encode(&self) -> Vec<u8> {
-        match self {
-            Self::ToolResult(result) => encode(self, raw_len(result.outcome.as_ref().ok())),
-            _ => encode(self, 0),
-        }
+        encode(self, 0)
     }
 }
 
@@ -123,7 +120,7 @@ impl TryFrom<UplinkFields> for Uplink {
     }
 }
 
-/// From the tower: one WebSocket text frame.
+/// From the tower: one WebSocket text message.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[serde(try_from = "DownlinkFields")]
@@ -150,7 +147,7 @@ impl Downlink {
     /// The message as JSON.
     pub fn encode(&self) -> Vec<u8> {
         match self {
-            Self::Call(call) => encode(self, raw_len(call.args.as_ref())),
+            Self::Call(call) => encode(self, call.args.as_ref().map_or(0, |args| args.get().len())),
             _ => encode(self, 0),
         }
     }

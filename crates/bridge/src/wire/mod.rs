@@ -9,6 +9,7 @@
 //! **Invariant:** schemas, arguments and results stay [`Raw`]: scanned once, and never rebuilt.
 
 mod call;
+mod frames;
 mod message;
 mod nesting;
 mod registration;
@@ -16,6 +17,7 @@ mod registration;
 use serde::Serialize;
 
 pub use call::{Call, CallError, CallId, CallProgress, CallResult, Failure};
+pub use frames::feed;
 pub use message::{Close, CloseCode, Downlink, Polled, Reply, Uplink, Welcome};
 pub use nesting::check_nesting;
 pub use registration::{
@@ -46,8 +48,4 @@ fn encode(message: &impl Serialize, payload_bytes: usize) -> Vec<u8> {
     let mut json = Vec::with_capacity(payload_bytes + 256);
     serde_json::to_writer(&mut json, message).expect("a message has only text for keys");
     json
-}
-
-fn raw_len(raw: Option<&Raw>) -> usize {
-    raw.map_or(0, |raw| raw.get().len())
 }

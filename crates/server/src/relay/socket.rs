@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use autopilot_bridge::wire::{Close, CloseCode, Connection, Downlink, Uplink};
+use autopilot_bridge::wire::{self, Close, CloseCode, Connection, Downlink, Uplink};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{Sink, SinkExt, Stream, StreamExt};
@@ -224,8 +224,8 @@ impl Socket {
     }
 }
 
-async fn send(outlet: &mut impl Outlet, frame: Bytes) -> Result<(), Close> {
-    outlet.feed(Message::Text(frame.try_into().map_err(broken)?)).await.map_err(broken)
+async fn send(outlet: &mut impl Outlet, json: Bytes) -> Result<(), Close> {
+    wire::feed(outlet, json).await.map_err(broken)
 }
 
 async fn receive(frames: &mut impl Frames) -> Result<Uplink, End> {
