@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::project;
+use super::writes::writer;
 use crate::Bench;
 use crate::clients::{Call, StdioMcp};
 use crate::measure::{median, once, peak_memory, race};
@@ -39,26 +40,23 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         let entity = json!({ "name": format!("decision {number}"), "entityType": "decision", "observations": ["Chose cursors for paging"] });
         Call::new("create_entities", json!({ "entities": [entity] }), "cursors")
     });
-    let [write, on_tower, peer] = race(
+    let (session, direct) = writer(&tower)?;
+    let [write, over_http, on_tower, peer] = race(
         500,
-        [&mut || ours.call(&activity), &mut || relayed.call(&activity), &mut || {
-            theirs.call(&entities.next().expect("they never end"))
-        }],
+        [
+            &mut || ours.call(&activity),
+            &mut || session.call(&direct),
+            &mut || relayed.call(&activity),
+            &mut || theirs.call(&entities.next().expect("they never end")),
+        ],
     )?;
-    report.compare(
-        "`autopilot mcp`, one durable write",
-        write,
-        "its `create_entities`, unsynced",
-        peer,
-        Target::Better(4.0),
-    );
-    report.compare(
-        "The same, through to a tower",
-        on_tower,
-        "its `create_entities`, unsynced",
-        peer,
-        Target::Better(2.0),
-    );
+    for (work, time, times) in [
+        ("`autopilot mcp`, one durable write", write, 4.0),
+        ("The same on a tower's `/mcp`", over_http, 2.0),
+        ("The same through `autopilot mcp` to a tower", on_tower, 2.0),
+    ] {
+        report.compare(work, time, "its `create_entities`, unsynced", peer, Target::Better(times));
+    }
     let [ours, theirs] = [ours.server.0.id(), theirs.server.0.id()].map(peak_memory);
     report.compare(
         "`autopilot mcp`, memory",

@@ -50,7 +50,8 @@ pub(super) fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn writer(tower: &Tower) -> Result<(HttpMcp, Call)> {
+/// A session on `/mcp`, and a write to make in it.
+pub(super) fn writer(tower: &Tower) -> Result<(HttpMcp, Call)> {
     let laptop = tower.client(&Sandbox::new(), &tower.admin_token);
     laptop.run(&["activity", "Started"]).ok();
     let project = laptop.json(&["altitude", "--global"])["projects"][0]["id"].take();
