@@ -15,7 +15,12 @@ in_both_modes!(
 fn a_cost_is_filed_under_the_current_phase(sandbox: &Sandbox) {
     spend(sandbox, "1", &[]);
     save(sandbox, "01.1", &[]);
-    spend(sandbox, "2", &[]);
+    spend(sandbox, "1.5", &[]);
+    call_tool(
+        sandbox,
+        "cost_record",
+        json!({"model": "m", "input_tokens": 1, "output_tokens": 1, "cost": 0.5}),
+    );
     spend(sandbox, "4", &["--at", "3d"]);
     let flown = sandbox.with_env("AUTOPILOT_PHASE", "02");
     spend(&flown, "8", &[]);

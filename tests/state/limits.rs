@@ -58,7 +58,6 @@ fn every_yaml_refuses_aliases_nesting_and_size_past_the_limits() {
 
 #[test]
 fn every_json_file_refuses_endless_nesting_or_is_read_around_it() {
-    let deep = nested(100_000);
     let entry = r#"{"mcpServers":{"autopilot":{"args":VALUE}}}"#;
     let init: &[&str] = &["init", "--yes"];
     let with_tower: &[&str] = &["detect", "--tower", "http://127.0.0.1:1"];
@@ -77,9 +76,13 @@ fn every_json_file_refuses_endless_nesting_or_is_read_around_it() {
         (PROGRESS, "- `2026-03-10T09:00:00.000000Z` x <!-- {\"a\":VALUE} -->\n", &["log"], 0),
         ("package.json", r#"{"name":VALUE}"#, &["activity", "x"], 0),
     ] {
-        let sandbox = capped();
-        sandbox.write(file, text.replace("VALUE", &deep));
-        sandbox.run(args).fails(exit, if exit == 0 { "" } else { file.trim_start_matches('~') });
+        for depth in [if args == init { 513 } else { 129 }, 100_000] {
+            let sandbox = capped();
+            sandbox.write(file, text.replace("VALUE", &nested(depth)));
+            sandbox
+                .run(args)
+                .fails(exit, if exit == 0 { "" } else { file.trim_start_matches('~') });
+        }
     }
 }
 
@@ -97,6 +100,9 @@ fn a_file_past_its_size_is_refused_unread() {
         grow(sandbox.write(file, ""), limit * MIB + 1);
         sandbox.run(args).fails(exit, file).fails(exit, &format!("{limit} MiB"));
     }
+    let sandbox = capped();
+    grow(sandbox.write(PROGRESS, b"\xff\xfe"), 32 * MIB + 2);
+    sandbox.run(&["activity", "x"]).fails(1, "32 MiB");
 }
 
 #[test]

@@ -7,6 +7,7 @@
 //!
 //! **Invariant:** input is checked once, when it is parsed into a type. Inner code trusts the type.
 
+mod briefing;
 mod budget;
 mod checkpoint;
 mod cost;
@@ -32,6 +33,7 @@ pub mod text;
 pub mod time;
 pub mod yaml;
 
+pub use briefing::briefing;
 pub use budget::{Budget, BudgetLevel, BudgetReached, FlightBudget};
 pub use checkpoint::{Checkpoint, State, StateList};
 pub use cost::{CostOrigin, CostRecord, Model, TokenCount, Tokens};

@@ -49,14 +49,17 @@ impl Stamp {
         Ok(())
     }
 
+    /// Whether the record was made just now, and is not backdated or replayed.
+    pub fn is_fresh(&self) -> bool {
+        time::now().duration_since(self.created_at).as_secs().abs() < 60
+    }
+
     /// Moves a record that was made just now to after `latest`, if that lies in the future.
     ///
     /// The clock was set back, or another machine's runs ahead, and the newest work must not be hidden
     /// by that. A replay of an older record keeps its time.
     pub fn follow(&mut self, latest: Timestamp) {
-        let now = time::now();
-        let is_fresh = now.duration_since(self.created_at).as_secs().abs() < 60;
-        if is_fresh && latest > now && latest >= self.created_at {
+        if self.is_fresh() && latest > time::now() && latest >= self.created_at {
             self.created_at = time::just_after(latest);
         }
     }

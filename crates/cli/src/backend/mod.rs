@@ -10,6 +10,7 @@ mod write;
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use autopilot_core::{
     Checkpoint, CheckpointQuery, Lane, ProjectId, ProjectStatus, Store, StoreResult,
@@ -58,6 +59,10 @@ pub(crate) struct Backend {
     pub(crate) catches_up: bool,
     /// How long a silent tower is waited for, if that was cut short.
     patience: Option<std::time::Duration>,
+    /// Whether the user has been told that batches are being queued.
+    has_told_of_batches: AtomicBool,
+    /// The phase that costs are filed under, whatever the checkpoint says.
+    named_phase: Option<String>,
     workspace: Workspace,
     out: Output,
 }
@@ -96,6 +101,8 @@ impl Backend {
             queue: ctx.global.queue,
             catches_up: true,
             patience: None,
+            has_told_of_batches: AtomicBool::new(false),
+            named_phase: ctx.named_phase(),
             out: ctx.out,
             store,
             #[cfg(feature = "mcp")]

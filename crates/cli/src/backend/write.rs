@@ -1,8 +1,11 @@
 //! The way of every write: to the store, or during an outage to the outbox.
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
-use autopilot_core::{Checkpoint, Lane, Receipt, Record, RecordId, StoreError, StoreResult};
+use autopilot_core::{
+    Checkpoint, CostRecord, Lane, Receipt, Record, RecordId, Stamp, StoreError, StoreResult,
+};
 use autopilot_store_local::outbox::{Courier, Waiting, is_for_good};
 
 use super::{Backend, local};
@@ -27,9 +30,21 @@ impl From<Receipt> for Written {
 
 impl Backend {
     /// Stores a record in this project. Every command's writes come through here.
-    pub(crate) async fn write(&self, record: Record) -> CliResult<Written> {
+    pub(crate) async fn write(&self, mut record: Record) -> CliResult<Written> {
         record.stamp().check_past()?;
+        if let Record::Cost(cost @ CostRecord { phase: None, .. }) = &mut record {
+            cost.phase = self.phase_of(&cost.stamp).await;
+        }
         self.write_at_any_time(record).await
+    }
+
+    /// The phase of a cost that names none. A checkpoint that can't be read must not cost the record.
+    async fn phase_of(&self, stamp: &Stamp) -> Option<String> {
+        match &self.named_phase {
+            // Today's checkpoint says nothing of an earlier time.
+            None if stamp.is_fresh() => self.latest(stamp.lane.as_ref()).await.ok()?.phase(),
+            named => named.clone(),
+        }
     }
 
     /// [`Backend::write`] for a record that is dated by a stored one, which may be ahead of this clock.
@@ -73,14 +88,14 @@ impl Backend {
     ) -> CliResult<Vec<Written>> {
         let what = match records {
             _ if is_for_good(&error) => return Err(error.into()),
-            [Record::Checkpoint(_)] => "the checkpoint".to_owned(),
+            [Record::Checkpoint(_)] => "the checkpoint",
             _ if !self.queue && error.is_outage() => {
                 return Err(CliError::from(error)
                     .hint("pass `--queue` to keep writes in the outbox until the tower is back"));
             }
             _ if !self.queue => return Err(error.into()),
-            [_] => "the record".to_owned(),
-            _ => format!("a batch of {} records", records.len()),
+            [_] => "the record",
+            _ => "each batch of records",
         };
         if let Err(outbox) = courier.queue(&local::describe(&self.workspace), records) {
             return Err(CliError::from(error)
@@ -92,7 +107,9 @@ impl Backend {
         if !(self.queue && error.is_outage()) {
             return Err(CliError::from(error).hint(kept));
         }
-        self.out.notice(format_args!("Control Tower unavailable: {error}. Queued: {kept}"));
+        if records.len() == 1 || !self.has_told_of_batches.swap(true, Ordering::Relaxed) {
+            self.out.notice(format_args!("Control Tower unavailable: {error}. Queued: {kept}"));
+        }
         let queued = |record: &Record| Written {
             id: record.stamp().id,
             duplicate: false,

@@ -52,7 +52,7 @@ pub(crate) async fn headless(
         tags.put_on(record);
         record.stamp.author = backend::local::user(ctx);
     }
-    Summary::default().send(backend, records).await?;
+    Summary::default().send(backend, &records).await?;
     let has_totals = run().mark_stored(&unstored);
     if let (true, Some(ledger), Some(session)) = (has_totals, ledger, session) {
         ledger.put(&counted_key(&session), &time::now().to_string())?;
@@ -77,5 +77,5 @@ pub(crate) async fn headless_at_end(
         tags.put_on(record);
         record.origin = CostOrigin::Reported;
     }
-    Summary::default().send(backend, records).await
+    Summary::default().send(backend, &records).await
 }

@@ -25,6 +25,9 @@ use crate::backend::{self, Backend};
 use crate::context::Context;
 use crate::error::CliResult;
 
+/// How many records are written at a time. On the way to a tower or the outbox, each is copied several times.
+const SEND_RECORDS: usize = 2_000;
+
 /// What this project's usage is filed under, where the transcript doesn't say.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tags {
@@ -75,9 +78,13 @@ impl Summary {
     }
 
     /// Writes `records` through `backend`, which may queue them.
-    async fn send(&mut self, backend: &Backend, records: Vec<CostRecord>) -> CliResult {
-        for written in backend.write_all(records.into_iter().map(Record::Cost).collect()).await? {
-            if written.queued { self.queued += 1 } else { self.count(written.duplicate) }
+    async fn send(&mut self, backend: &Backend, records: &[CostRecord]) -> CliResult {
+        for some in records.chunks(SEND_RECORDS) {
+            for written in
+                backend.write_all(some.iter().cloned().map(Record::Cost).collect()).await?
+            {
+                if written.queued { self.queued += 1 } else { self.count(written.duplicate) }
+            }
         }
         Ok(())
     }
@@ -192,12 +199,11 @@ impl<'a> Capture<'a> {
             match &route.destination {
                 Destination::Ledger => {}
                 Destination::Ours => {
-                    self.summary.send(self.backend, records).await?;
+                    self.summary.send(self.backend, &records).await?;
                     continue;
                 }
                 Destination::Tower(detection) => {
-                    let send =
-                        async |other: &Backend| self.summary.send(other, records.clone()).await;
+                    let send = async |other: &Backend| self.summary.send(other, &records).await;
                     match self.backend.beside(&route.ctx, detection, send).await {
                         Ok(()) => continue,
                         Err(error) => routes.warnings.push(route.keep_in_ledger(&error)),

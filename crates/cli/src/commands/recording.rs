@@ -15,7 +15,7 @@ pub(crate) struct Identity {
     id: Option<RecordId>,
     /// When it happened, if before now: 2026-03-10T09:00:00Z, or an age such as 90m
     #[arg(long, value_name = "TIME")]
-    pub(super) at: Option<String>,
+    at: Option<String>,
 }
 
 impl Identity {
@@ -33,28 +33,25 @@ pub(crate) fn parse_time(text: Option<&str>) -> CliResult<Option<jiff::Timestamp
     text.map(|text| Ok(time::parse_since(text, time::now(), &zone::checked()?)?)).transpose()
 }
 
-/// Stores `record`, which is checked before the back end is chosen.
+/// Stores `record`. Only a checkpoint says so, unless JSON was asked for.
 pub(crate) fn store(ctx: &Context, record: Record) -> CliResult {
     record.check()?;
-    backend::with(ctx, async |backend| write(ctx, backend, record).await)
-}
-
-/// Writes `record`. Only a checkpoint says so, unless JSON was asked for.
-pub(crate) async fn write(ctx: &Context, backend: &Backend, record: Record) -> CliResult {
     let is_checkpoint = matches!(record, Record::Checkpoint(_));
-    let written = backend.write(record).await?;
-    if is_checkpoint && !written.queued {
-        ctx.out.notice(match backend.is_tower() {
-            true => "Checkpoint saved via Control Tower",
-            false => "State saved locally",
-        });
-    }
-    let mut result = json!({ "source": backend.source(), "id": written.id });
-    if written.queued {
-        result["queued"] = true.into();
-    }
-    if let Some(path) = &written.path {
-        result["path"] = path.to_string_lossy().into();
-    }
-    ctx.out.result(&result, |_| {})
+    backend::with(ctx, async |backend: &Backend| {
+        let written = backend.write(record).await?;
+        if is_checkpoint && !written.queued {
+            ctx.out.notice(match backend.is_tower() {
+                true => "Checkpoint saved via Control Tower",
+                false => "State saved locally",
+            });
+        }
+        let mut result = json!({ "source": backend.source(), "id": written.id });
+        if written.queued {
+            result["queued"] = true.into();
+        }
+        if let Some(path) = &written.path {
+            result["path"] = path.to_string_lossy().into();
+        }
+        ctx.out.result(&result, |_| {})
+    })
 }

@@ -33,8 +33,6 @@ use crate::ledger::Ledger;
 use crate::sql;
 use crate::sql::Statement;
 
-const CACHE_KIB: i64 = 2048;
-
 /// One user's outbox. Making one costs nothing, and clones share the ledger once it is open.
 #[derive(Debug, Clone)]
 pub struct Outbox {
@@ -120,8 +118,6 @@ impl Outbox {
             return Ok(ledger);
         }
         let ledger = Ledger::open(&self.data_folder)?;
-        // Rows are written once and read once, so a large cache would only fill with all of them.
-        ledger.with(|connection| connection.pragma_update(None, "cache_size", -CACHE_KIB))?;
         Ok(self.ledger.get_or_init(|| ledger))
     }
 

@@ -2,7 +2,6 @@
 
 use autopilot_core::{CostOrigin, CostRecord, Invalid, Model, Money, Record, TokenCount, Tokens};
 
-use crate::backend;
 use crate::commands::recording::{self, Identity};
 use crate::context::Context;
 use crate::error::CliResult;
@@ -34,7 +33,7 @@ pub(crate) struct Args {
     /// What it cost, in US dollars [default: from the model's price]
     #[arg(long, value_name = "USD")]
     cost: Option<Money>,
-    /// The phase that it was spent on [default: AUTOPILOT_PHASE, else the last checkpoint's unless --at is given]
+    /// The phase that it was spent on [default: AUTOPILOT_PHASE, else the last checkpoint's unless --at backdates it]
     #[arg(long)]
     phase: Option<String>,
     #[command(flatten)]
@@ -57,17 +56,9 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             cache_write_1h_tokens: args.cache_write_1h_tokens,
         },
         cost: args.cost,
-        phase: args.phase.or_else(|| ctx.named_phase()),
+        phase: args.phase,
         origin: CostOrigin::Reported,
     };
-    let mut record = if record.cost.is_some() { record } else { record.priced(&ctx.prices()?) };
-    record.check()?;
-    backend::with(ctx, async |backend| {
-        // Today's phase says nothing of an earlier time. A checkpoint that can't be read must not cost the record.
-        if record.phase.is_none() && args.identity.at.is_none() {
-            let latest = backend.latest(record.stamp.lane.as_ref()).await;
-            record.phase = latest.ok().and_then(|latest| latest.phase());
-        }
-        recording::write(ctx, backend, Record::Cost(record)).await
-    })
+    let record = if record.cost.is_some() { record } else { record.priced(&ctx.prices()?) };
+    recording::store(ctx, Record::Cost(record))
 }

@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use autopilot_core::session::{Known, briefing};
-use autopilot_core::{Checkpoint, Entry, EntryKind, Lane, Record, Stamp, State, time};
+use autopilot_core::session::Known;
+use autopilot_core::{Checkpoint, Entry, EntryKind, Lane, Record, Stamp, State, briefing, time};
 use autopilot_store_local::ledger::Ledger;
 use autopilot_store_local::transcripts;
 
