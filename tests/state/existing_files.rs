@@ -125,7 +125,7 @@ fn every_form_of_progress_is_listed_with_ids_that_last() {
     let sandbox = Sandbox::new();
     sandbox.write(
         PROGRESS,
-        "# Log\nSome words.\n\n### [2026-02-03 23:12:40]\n✅ **Task 002.1 Complete** - Add the table\n**Model:** Sonnet\n\n\
+        "# Log\nSome words.\n\n### [2026-02-03 23:12:40]\n✅ **Task\u{a0}002.1\u{a0}Complete** - Add the table\n**Model:** Sonnet\n\n\
          - This task: +4,000 in\n\n---\n\n### 00:20\n🟢 validator → Gate\n   ✓ Build\n✅ 002.2 | NoteStore | $0.05\n\
          📌 Saved\n📌 Saved\n\n2026-02-04 09:25:00 | Chose SQLite\n\n## Ideas\n- not an entry\n",
     );

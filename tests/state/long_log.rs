@@ -59,3 +59,28 @@ fn a_search_finds_text_however_it_is_written_in_any_block() {
         assert_eq!(column(&found, "/at"), ["2026-03-09T10:00:00Z"], "{sought}");
     }
 }
+
+#[test]
+fn a_long_usage_log_is_added_up_across_its_blocks_and_names_a_bad_line() {
+    let sandbox = Sandbox::new();
+    let costs = |range| lines(range).replace("` m", "` m | 1,000 in | $0.25 | phase: ");
+    let written =
+        "### 2026-03-11\n**Cost:** $2\n- 2026-03-11 m | 1 in | $lots\n**Tokens:** 5 input\n";
+    sandbox.write(TOKEN_USAGE, costs(0..3000) + written + &costs(2000..4000));
+    let report =
+        sandbox.run(&["--json", "cost", "report"]).fails(0, "token-usage.md:3003: `$lots`");
+    let total = &report.json()["total"];
+    assert_eq!(
+        [&total["records"], &total["input_tokens"], &total["cost"]],
+        [&json!(4001), &json!(4_000_005), &json!(1002.0)]
+    );
+    let late = sandbox.json(&[
+        "cost",
+        "report",
+        "--since",
+        "2026-03-10T01:00:00Z",
+        "--until",
+        "2026-03-11",
+    ]);
+    assert_eq!(late["total"]["records"], 400);
+}

@@ -9,9 +9,6 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::append::read_range;
-use super::{parse_line, written_progress};
-
-const BLOCK_BYTES: usize = 16 * 1024;
 
 /// Part of a log that can be read without what comes before it.
 #[derive(Debug, Clone)]
@@ -23,34 +20,6 @@ pub(super) struct Block {
     pub(super) newest: i64,
     /// Whether it holds the latest progress of some task.
     pub(super) has_current_progress: bool,
-}
-
-/// Cuts `bytes`, which start a block, into blocks. The last one may still grow.
-pub(super) fn cut(bytes: &[u8]) -> Vec<Range<usize>> {
-    let (mut blocks, mut start) = (Vec::new(), 0);
-    while let Some(end) = next_cut(bytes, start + BLOCK_BYTES) {
-        blocks.push(start..end);
-        start = end;
-    }
-    blocks.push(start..bytes.len());
-    blocks
-}
-
-/// The start of the first whole line past `from` that is ours, or that changes the date.
-fn next_cut(bytes: &[u8], from: usize) -> Option<usize> {
-    let mut ends = memchr::memchr_iter(b'\n', bytes.get(from..)?).map(|end| from + end + 1);
-    let (mut start, mut first_date) = (ends.next()?, None);
-    for end in ends {
-        let line = str::from_utf8(&bytes[start..end]).unwrap_or_default();
-        let changes = |date| *first_date.get_or_insert(date) != date;
-        if parse_line(line).is_some()
-            || written_progress::opening_date(line.trim_end()).is_some_and(changes)
-        {
-            return Some(start);
-        }
-        start = end;
-    }
-    None
 }
 
 /// Tells this file, up to `end`, from another. Any change of length above `end` moves the bytes there.

@@ -4,6 +4,7 @@
 //! ends the line shows that it is whole. Between our lines may stand anything that others wrote.
 
 mod append;
+mod blocks;
 mod dating;
 mod index;
 pub(super) mod progress;
@@ -95,9 +96,9 @@ enum Piece<'a> {
     Written(&'a str, Option<Timestamp>),
 }
 
-/// Hands over each piece of `text` in order, with the number of lines before it.
-fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) {
-    let (mut offset, mut gap, mut last) = (0, (0, 0), None);
+/// Hands over each piece of `text` in order, with the number of lines before it. Gives how many lines end in it.
+fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) -> usize {
+    let (mut offset, mut gap, mut last, mut ended) = (0, (0, 0), None, 0);
     let flush =
         |(start, before): (usize, usize), end, last, visit: &mut dyn FnMut(usize, Piece<'a>)| {
             if let Some(written) = text.get(start..end).filter(|text| !text.trim().is_empty()) {
@@ -113,9 +114,10 @@ fn scan<'a>(text: &'a str, mut visit: impl FnMut(usize, Piece<'a>)) {
             (gap, last) = ((end, index + 1), Some(own.at));
             visit(index, Piece::Own(own));
         }
-        offset = end;
+        (offset, ended) = (end, index);
     }
     flush(gap, offset, last, &mut visit);
+    ended
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use autopilot_core::{
 use jiff::Timestamp;
 
 use super::append::{check_head, read_range};
+use super::blocks::{self, Start};
 use super::index::{self, Block};
 use super::sieve::Sieve;
 use super::{Piece, line, scan, written_progress};
@@ -110,19 +111,12 @@ impl ProgressLog {
         let mut log =
             Self { path: path.unwrap_or_default(), file, blocks: Vec::new(), tail: Vec::new() };
         let Some(file) = &log.file else { return Ok(log) };
-        let is_utf16 = check_head(file, &log.path)?;
+        let start = if check_head(file, &log.path)? { Start::Never } else { Start::OwnOrNewDate };
         log.blocks = index::load(map, file).unwrap_or_default();
-        let start = log.blocks.last().map_or(0, |block| block.bytes.end);
-        let read = file.metadata().and_then(|metadata| read_range(file, start..metadata.len()));
-        let bytes = read.map_err(StoreError::io(&log.path))?;
-        let mut new = if is_utf16 { Vec::new() } else { index::cut(&bytes) };
-        log.tail = parse(&bytes[new.pop().unwrap_or(0..bytes.len())]);
-        if new.is_empty() {
-            return Ok(log);
-        }
-        let mut tasks = log.tasks_in_blocks()?;
-        for range in new {
-            let entries = parse(&bytes[range.clone()]);
+        let (known, mut tasks) = (log.blocks.len(), Tasks::default());
+        let offset = log.blocks.last().map_or(0, |block| block.bytes.end);
+        let tail = blocks::read(file, offset, start, |place, bytes| {
+            let entries = parse(bytes);
             let times = entries.iter().flat_map(|Entry { stamp, .. }| {
                 let slack = if stamp.author.is_none() { ZONE_SLACK_MICROS } else { 0 };
                 [-slack, slack].map(|slack| stamp.created_at.as_microsecond() + slack)
@@ -130,9 +124,13 @@ impl ProgressLog {
             let (oldest, newest) =
                 (times.clone().min().unwrap_or(i64::MAX), times.max().unwrap_or(i64::MIN));
             tasks.add(log.blocks.len(), entries);
-            let bytes = start + range.start as u64..start + range.end as u64;
-            log.blocks.push(Block { bytes, oldest, newest, has_current_progress: false });
+            log.blocks.push(Block { bytes: place, oldest, newest, has_current_progress: false });
+        });
+        log.tail = parse(&tail.map_err(StoreError::io(&log.path))?);
+        if log.blocks.len() == known {
+            return Ok(log);
         }
+        let tasks = log.with_tasks_in_blocks(tasks)?;
         log.blocks.iter_mut().for_each(|block| block.has_current_progress = false);
         tasks.0.values().for_each(|latest| log.blocks[latest.block].has_current_progress = true);
         if index::save(map, file, &log.blocks).is_none() {
@@ -147,8 +145,7 @@ impl ProgressLog {
         Ok(bytes.map_err(StoreError::io(&self.path))?.unwrap_or_default())
     }
 
-    fn tasks_in_blocks(&self) -> StoreResult<Tasks> {
-        let mut tasks = Tasks::default();
+    fn with_tasks_in_blocks(&self, mut tasks: Tasks) -> StoreResult<Tasks> {
         for (index, block) in
             self.blocks.iter().enumerate().filter(|(_, block)| block.has_current_progress)
         {
@@ -159,7 +156,7 @@ impl ProgressLog {
 
     /// Each task's latest progress, ordered by phase and task.
     pub(in crate::files) fn tasks(&self) -> StoreResult<Vec<TaskProgress>> {
-        let mut tasks = self.tasks_in_blocks()?;
+        let mut tasks = self.with_tasks_in_blocks(Tasks::default())?;
         tasks.add(self.blocks.len(), self.tail.iter().cloned());
         let progress = |((phase, task), Latest { key: (at, _), status, message, .. })| {
             TaskProgress { phase, task, status, message, at }

@@ -8,15 +8,14 @@ use autopilot_core::{
 };
 use jiff::Timestamp;
 
-use super::append::{check_head, read_range};
+use super::append::check_head;
+use super::blocks::{self, Start};
 use super::written_costs::WrittenCosts;
 use super::{Own, Piece, line, scan};
 use crate::files::markdown::{cells, escape, unescape};
 use crate::files::{StateDir, values};
 
 const NAME: &str = "token-usage.md";
-
-const USUAL_LINE_BYTES: usize = 160;
 
 /// What follows each count, in the order of [`Tokens::counts`].
 const UNITS: [&str; 5] = [" in", " out", " cache read", " cache write 5m", " cache write 1h"];
@@ -74,28 +73,30 @@ pub(in crate::files) fn read(
     mut visit: impl FnMut(CostRecord),
 ) -> StoreResult<()> {
     let Some((path, file)) = folder.open(NAME)? else { return Ok(()) };
-    check_head(&file, &path)?;
-    let bytes = file.metadata().and_then(|metadata| read_range(&file, 0..metadata.len()));
-    let bytes = bytes.map_err(StoreError::io(&path))?;
+    let start = if check_head(&file, &path)? { Start::Never } else { Start::Own };
     let unreadable = |index: usize, value: &str| {
         let (path, line, value) = (path.display(), index + 1, excerpt(value));
         warn(format!(
             "{path}:{line}: `{value}` is not counted, as it is no amount: write it like 1,500 or $0.25"
         ));
     };
-    seen.reserve(bytes.len() / USUAL_LINE_BYTES);
-    let mut written = WrittenCosts::default();
-    scan(&text::decode(&bytes), |before, piece| match piece {
-        Piece::Own(own) if !is_wanted(own.at) => _ = seen.insert(own.mark.id),
-        Piece::Own(own @ Own { body, .. }) => match parse_body(own.stamp(), body) {
-            Ok(record) if seen.insert(record.stamp.id) => visit(record),
-            Ok(_) => {}
-            Err(cell) => unreadable(before, cell),
-        },
-        Piece::Written(text, after) => {
-            written.read(text, after, &|line, value| unreadable(before + line, value))
-        }
-    });
+    let (mut written, mut lines) = (WrittenCosts::default(), 0);
+    let mut read_block = |bytes: &[u8]| {
+        let above = lines;
+        lines += scan(&text::decode(bytes), |before, piece| match piece {
+            Piece::Own(own) if !is_wanted(own.at) => _ = seen.insert(own.mark.id),
+            Piece::Own(own @ Own { body, .. }) => match parse_body(own.stamp(), body) {
+                Ok(record) if seen.insert(record.stamp.id) => visit(record),
+                Ok(_) => {}
+                Err(cell) => unreadable(above + before, cell),
+            },
+            Piece::Written(text, after) => {
+                written.read(text, after, &|line, value| unreadable(above + before + line, value))
+            }
+        });
+    };
+    let rest = blocks::read(&file, 0, start, |_, bytes| read_block(bytes));
+    read_block(&rest.map_err(StoreError::io(&path))?);
     let is_new =
         |record: &CostRecord| seen.insert(record.stamp.id) && is_wanted(record.stamp.created_at);
     written.finish().into_iter().filter(is_new).for_each(visit);

@@ -107,9 +107,10 @@ fn task_progress(line: &str) -> Option<(EntryKind, String)> {
         _ => None,
     };
     let line = line.trim_start_matches(|c: char| !c.is_alphanumeric());
-    let named = line.split_once(' ').filter(|(word, _)| word.eq_ignore_ascii_case("task"));
+    let named =
+        line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("task"));
     let line = named.map_or(line, |(_, rest)| rest.trim_start());
-    let (task, rest) = line.split_once([' ', '*', ':']).unwrap_or((line, ""));
+    let (task, rest) = line.split_once([' ', '\u{a0}', '*', ':']).unwrap_or((line, ""));
     let (phase, _) = task.split_once('.')?;
     let (word, after) = rest.split_once(['-', '–', '—', '|', ':']).unwrap_or((rest, ""));
     let by_word = match label(word).as_str() {
