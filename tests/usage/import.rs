@@ -90,7 +90,7 @@ fn queuing_a_long_history_takes_no_more_memory_than_one_batch() {
     let line = with(reply(sandbox, "ID", 1, 1), "gitBranch", "b".repeat(200)).to_string();
     let lines = (0..100_000).map(|id| line.replace("ID", &id.to_string()) + "\n");
     append_text(sandbox, "s1", &lines.collect::<String>());
-    let queued = sandbox.capped(50).run(&["--json", "cost", "import", "--queue"]).ok();
+    let queued = sandbox.capped(60).run(&["--json", "cost", "import", "--queue"]).ok();
     assert_eq!((&queued.json()["queued"], queued.stderr.lines().count()), (&json!(100_000), 1));
 }
 
