@@ -100,8 +100,7 @@ fn comparable(sdk: Sdk, mut tools: Vec<Value>) -> Vec<Value> {
 #[test]
 fn the_test_servers_five_tools_work_through_the_bridge() {
     let mut rig = Rig::new(Setup { transport: "auto", deploy: on_sqlite });
-    let program =
-        Path::new(env!("CARGO_BIN_EXE_autopilot")).with_file_name("autopilot-test-server");
+    let program = Path::new(crate::support::binary()).with_file_name("autopilot-test-server");
     rig.laptop.add_command(&["demo"], &[program.to_str().unwrap(), "files"]);
     let (caller, machine) = (rig.start(5), &rig.laptop.sandbox);
     let call = |tool: &str, name: &str| {

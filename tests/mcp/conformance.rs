@@ -17,6 +17,24 @@ const NOT_APPLICABLE: [&str; 7] = [
     "sep-2575-server-rejects-undeclared-capability",
 ];
 
+pub(crate) const WITH_HANDSHAKE: [&str; 6] = [
+    "server-initialize",
+    "server-session-lifecycle",
+    "ping",
+    "tools-list",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+];
+
+pub(crate) const STATELESS: [&str; 6] = [
+    "server-stateless",
+    "tools-list",
+    "caching",
+    "http-header-validation",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+];
+
 fn passes(revision: &str, scenarios: &[&str]) {
     let sandbox = Sandbox::new();
     let tower = Tower::start(&sandbox);
@@ -44,30 +62,10 @@ pub(crate) fn assert_passes(
 
 #[test]
 fn with_a_handshake() {
-    passes(
-        "2025-11-25",
-        &[
-            "server-initialize",
-            "server-session-lifecycle",
-            "ping",
-            "tools-list",
-            "server-sse-multiple-streams",
-            "dns-rebinding-protection",
-        ],
-    );
+    passes("2025-11-25", &WITH_HANDSHAKE);
 }
 
 #[test]
 fn without_one() {
-    passes(
-        "2026-07-28",
-        &[
-            "server-stateless",
-            "tools-list",
-            "caching",
-            "http-header-validation",
-            "server-sse-multiple-streams",
-            "dns-rebinding-protection",
-        ],
-    );
+    passes("2026-07-28", &STATELESS);
 }

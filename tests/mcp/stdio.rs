@@ -146,3 +146,10 @@ fn a_cancelled_call_gets_no_answer_and_holds_up_no_other() {
     );
     assert_eq!(answers(&machine, input), [json!({ "jsonrpc": "2.0", "id": 2, "result": {} })]);
 }
+
+#[test]
+fn days_are_not_counted_in_a_zone_that_is_unknown() {
+    let sandbox = Sandbox::new().with_env("TZ", "Europe/Pariss");
+    let report = result(&sandbox, "cost_report", json!({ "by": "day" }));
+    assert!(failure(&report, "invalid").contains("TZ is `Europe/Pariss`"));
+}

@@ -117,8 +117,8 @@ fn a_read_only_home_costs_only_the_cache() {
 #[test]
 fn our_own_server_behind_a_wrapper_is_a_tower_with_every_tool() {
     let sandbox = Sandbox::new();
-    let script = sandbox
-        .write("~/wrapper.sh", format!("exec '{}' --local mcp\n", env!("CARGO_BIN_EXE_autopilot")));
+    let script =
+        sandbox.write("~/wrapper.sh", format!("exec '{}' --local mcp\n", crate::support::binary()));
     let machine = with_entry(&patient(&sandbox), json!({ "command": "sh", "args": [script] }));
     assert_eq!(machine.json(&SAVE)["source"], "mcp");
     assert_eq!(machine.json(&["checkpoint", "list"])["checkpoints"].as_array().unwrap().len(), 1);

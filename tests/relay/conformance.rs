@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::plain_client::SIMPLE;
 use crate::bridge::rig::Rig;
 use crate::bridge::stand_in::StandIn;
-use crate::mcp::conformance::assert_passes;
+use crate::mcp::conformance::{STATELESS, WITH_HANDSHAKE, assert_passes};
 use crate::support::Sandbox;
 use crate::support::clients::script;
 
@@ -76,33 +76,12 @@ fn passes(revision: &str, scenarios: &[&str]) {
 
 #[test]
 fn with_a_handshake() {
-    passes(
-        "2025-11-25",
-        &[
-            "server-initialize",
-            "server-session-lifecycle",
-            "ping",
-            "tools-list",
-            "server-sse-multiple-streams",
-            "dns-rebinding-protection",
-        ],
-    );
+    passes("2025-11-25", &WITH_HANDSHAKE);
 }
 
 #[test]
 fn without_one() {
-    passes(
-        "2026-07-28",
-        &[
-            "server-stateless",
-            "tools-list",
-            "caching",
-            "http-header-validation",
-            "http-custom-header-server-validation",
-            "server-sse-multiple-streams",
-            "dns-rebinding-protection",
-        ],
-    );
+    passes("2026-07-28", &[&STATELESS[..], &["http-custom-header-server-validation"]].concat());
 }
 
 #[test]

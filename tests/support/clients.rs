@@ -74,20 +74,12 @@ impl Client {
 
     /// A client that starts `autopilot` with `args`.
     pub(crate) fn stdio(sdk: Sdk, sandbox: &Sandbox, args: &[&str]) -> Self {
-        Self::start(
-            sdk,
-            sandbox,
-            json!({ "command": env!("CARGO_BIN_EXE_autopilot"), "args": args }),
-        )
+        Self::start(sdk, sandbox, json!({ "command": super::binary(), "args": args }))
     }
 
     /// The same, with a user who answers questions: no, until [`Client::answer`] says otherwise.
     pub(crate) fn stdio_with_user(sdk: Sdk, sandbox: &Sandbox, args: &[&str]) -> Self {
-        Self::start(
-            sdk,
-            sandbox,
-            json!({ "command": env!("CARGO_BIN_EXE_autopilot"), "args": args, "user": true }),
-        )
+        Self::start(sdk, sandbox, json!({ "command": super::binary(), "args": args, "user": true }))
     }
 
     /// A client that starts any other server: `command` is its program and arguments.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use autopilot_store_mcp::{Endpoint, TowerOptions, TowerStore};
+use autopilot_core::Endpoint;
+use autopilot_store_mcp::{TowerOptions, TowerStore};
 
 use super::tower::Tower;
 

@@ -57,16 +57,7 @@ pub trait Store: Send + Sync {
         &self,
         project: ProjectId,
         records: Vec<Record>,
-    ) -> StoreResult<Vec<StoreResult<Receipt>>> {
-        let mut outcomes = Vec::with_capacity(records.len());
-        for record in records {
-            match self.write(project, record).await {
-                outcome @ (Ok(_) | Err(StoreError::Invalid(_))) => outcomes.push(outcome),
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(outcomes)
-    }
+    ) -> StoreResult<Vec<StoreResult<Receipt>>>;
 
     /// The checkpoint that `query` asks for. `None` means that the project has none at all.
     async fn checkpoint_load(

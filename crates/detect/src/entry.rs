@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use autopilot_core::Endpoint;
+use autopilot_core::host::is_loopback;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
 use crate::expand::expand;
-use crate::tower::{http_url, is_loopback};
-use crate::{
-    BaseUrl, DetectError, Endpoint, Environment, Logins, Source, Tower, check_transport, token_for,
-};
+use crate::tower::http_url;
+use crate::{BaseUrl, DetectError, Environment, Logins, Source, Tower, check_transport, token_for};
 
 /// Set for a stdio tower. If that turns out to be a wrapper around `autopilot mcp`, it won't start itself again.
 pub(crate) const NESTED: &str = "AUTOPILOT_NESTED";
@@ -152,7 +152,9 @@ impl Entry {
         let origin = url.origin().ascii_serialization();
         Ok(if !has_token && env.var("AUTOPILOT_TOKEN").is_some() {
             Some(format!("would send AUTOPILOT_TOKEN to {origin}"))
-        } else if !is_loopback(&url) && Logins::load(&env.homes)?.for_origin(&url).is_none() {
+        } else if !url.host_str().is_some_and(is_loopback)
+            && Logins::load(&env.homes)?.for_origin(&url).is_none()
+        {
             Some(format!("would send this project's state to {origin}, where you have no login"))
         } else {
             None

@@ -65,12 +65,15 @@ pub fn replace_file(path: &Path, content: &[u8], access: Access) -> Result<(), D
         if let Some(folder) = path.parent() {
             std::fs::create_dir_all(folder)?;
         }
-        let mut options = AtomicWriteFile::options();
-        #[cfg(unix)]
+        let options = &mut AtomicWriteFile::options();
         if access == Access::Owner {
-            use atomic_write_file::unix::OpenOptionsExt as _;
-            use std::os::unix::fs::OpenOptionsExt as _;
-            options.preserve_mode(false).mode(0o600);
+            // Elsewhere, the user's folders are private already.
+            #[cfg(unix)]
+            {
+                use atomic_write_file::unix::OpenOptionsExt as _;
+                use std::os::unix::fs::OpenOptionsExt as _;
+                options.preserve_mode(false).mode(0o600);
+            }
         }
         let mut file = options.open(path)?;
         file.write_all(content)?;

@@ -30,6 +30,6 @@ pub use error::DetectError;
 pub use files::{Access, replace_file};
 pub use logins::{Login, Logins, check_transport, token_for};
 pub use settings::{Settings, plugin_budget};
-pub use tower::{BaseUrl, Endpoint, Source, Tower};
+pub use tower::{BaseUrl, Source, Tower};
 pub use trust::{Trusted, trust_project, trust_settings};
 pub use workspace::Workspace;

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use autopilot_core::host::is_loopback;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use crate::files::{read_own, update_own};
-use crate::tower::is_loopback;
 use crate::{BaseUrl, DetectError, Environment, Homes, Settings};
 
 /// A token for one tower.
@@ -94,7 +94,7 @@ pub fn check_transport(env: &Environment, url: &Url) -> Result<(), DetectError> 
     let host = url.host_str().unwrap_or_default();
     let names_host = |allowed: &str| allowed.trim().eq_ignore_ascii_case(host);
     if url.scheme() == "https"
-        || is_loopback(url)
+        || url.host_str().is_some_and(is_loopback)
         || env.var("AUTOPILOT_ALLOW_HTTP").is_some_and(|hosts| hosts.split(',').any(names_host))
         || Logins::load(&env.homes)?.for_origin(url).is_some_and(|login| login.allow_http)
         || Settings::of_user(&env.homes)?.allow_http.iter().any(|allowed| names_host(allowed))

@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use autopilot_core::Invalid;
-use secrecy::SecretString;
+use autopilot_core::{Endpoint, Invalid};
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 /// A tower's base address, such as `https://tower.example`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,38 +77,6 @@ pub(crate) fn http_url(text: &str) -> Result<Url, Invalid> {
             )
         },
     )
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
-/// How to reach a tower's MCP tools.
-#[derive(Debug, Clone)]
-pub enum Endpoint {
-    /// Over Streamable HTTP.
-    Http {
-        /// The MCP endpoint itself. It may hold a secret: show [`Tower::label`] instead.
-        url: Url,
-        /// Headers for every request, `Authorization` among them if there is a token.
-        headers: Vec<(String, SecretString)>,
-    },
-    /// Through a program's stdin and stdout.
-    Stdio {
-        /// The program.
-        command: String,
-        /// Its arguments.
-        args: Vec<String>,
-        /// Variables to add to its environment.
-        env: Vec<(String, SecretString)>,
-        /// The folder to start it in.
-        cwd: PathBuf,
-    },
 }
 
 /// Where a tower is named.

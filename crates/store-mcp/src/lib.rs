@@ -16,6 +16,6 @@ mod network;
 pub mod protocol;
 pub mod tools;
 
-pub use client::{Endpoint, TowerOptions, TowerStore, check_token};
+pub use client::{TowerOptions, TowerStore, check_token};
 pub use contract::Identity;
 pub use network::{HttpClientError, describe_error, http_client};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use autopilot_core::RecordId;
-use autopilot_detect::{Endpoint, Tower};
-use autopilot_store_mcp::{self as mcp, HttpClientError, TowerOptions, TowerStore};
+use autopilot_detect::Tower;
+use autopilot_store_mcp::{HttpClientError, TowerOptions, TowerStore};
 
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
@@ -52,16 +52,10 @@ pub(crate) fn start(runtime: &mut tokio::runtime::Builder) -> CliResult<Runtime>
 
 /// A client for `tower`, which has made no connection yet.
 pub(crate) fn open(ctx: &Context, tower: &Tower) -> CliResult<Arc<TowerStore>> {
-    let endpoint = match tower.endpoint.clone() {
-        Endpoint::Http { url, headers } => mcp::Endpoint::Http { url, headers },
-        Endpoint::Stdio { command, args, env, cwd } => {
-            mcp::Endpoint::Stdio { command, args, env, cwd }
-        }
-    };
     let cache = format!("{}.json", RecordId::derive(tower.identity().as_bytes()));
     let workspace = ctx.workspace.clone();
     let client = Arc::new(TowerStore::new(TowerOptions {
-        endpoint,
+        endpoint: tower.endpoint.clone(),
         place: format!("{}, from {}", tower.label, tower.source),
         timeout: timeout(ctx)?,
         cache: Some(ctx.env.homes.data.join("towers").join(cache)),

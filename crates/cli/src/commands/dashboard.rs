@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use autopilot_core::{StoreError, StoreResult};
-use autopilot_detect::{BaseUrl, Endpoint};
+use autopilot_core::{Endpoint, StoreError, StoreResult};
+use autopilot_detect::BaseUrl;
 use autopilot_store_mcp::{describe_error, http_client};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};

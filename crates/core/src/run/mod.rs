@@ -27,5 +27,5 @@ pub use state::{
     ArtifactEntry, Decision, PhaseState, ReReview, ReviewRound, ReviewerState, RunState,
 };
 pub use store::{
-    DirectRuns, Pushed, RunHead, RunKey, RunPush, RunQuery, RunStore, RunSummary, StoredRun, Which,
+    Pushed, RunHead, RunKey, RunPush, RunQuery, RunStore, RunSummary, StoredRun, Which,
 };

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Line, NewRun, RunIndex, RunName, RunState, RunStatus, Seq, WaitReason};
+use super::{Line, RunIndex, RunName, RunState, RunStatus, Seq, WaitReason};
 use crate::{NewProject, Page, PageQuery, ProjectId, StoreResult, uuid_id};
 
 uuid_id!(
@@ -25,16 +25,6 @@ pub trait RunStore: Send + Sync {
 
     /// A page of runs, newest first.
     async fn run_list(&self, query: &RunQuery) -> StoreResult<Page<RunSummary>>;
-}
-
-/// What a tower does for an agent that calls its run tools directly.
-#[async_trait]
-pub trait DirectRuns: RunStore {
-    /// Starts a run that has no folder yet, under a name that none of the caller's runs has.
-    async fn run_start(&self, run: &NewRun, project: Option<ProjectId>) -> StoreResult<RunName>;
-
-    /// Adds an event to the caller's run of this name, unless the run has ended.
-    async fn run_append(&self, name: &RunName, event: &Event) -> StoreResult<()>;
 }
 
 /// Which run.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use autopilot_core::{StoreError, StoreResult};
+use autopilot_core::{Endpoint, StoreError, StoreResult};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Endpoint, TowerOptions, TowerStore};
+use super::{TowerOptions, TowerStore};
 
 #[derive(Deserialize)]
 struct Me {

@@ -6,12 +6,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use autopilot_core::{ProjectId, ProjectKey, RecordId};
+use autopilot_core::{Endpoint, ProjectId, ProjectKey, RecordId};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
-use super::Endpoint;
 use crate::Identity;
 
 const VERSION: u32 = 1;

@@ -20,13 +20,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use autopilot_core::{NewProject, ProjectId, ProjectKey, StoreError, StoreResult};
+use autopilot_core::{Endpoint, NewProject, ProjectId, ProjectKey, StoreError, StoreResult};
 use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use url::Url;
 
 pub use self::login::check_token;
 use self::memory::Memory;
@@ -52,49 +50,6 @@ fn reply_too_large() -> StoreError {
         "the reply is over {} MiB: ask for less at a time",
         MAX_REPLY_BYTES >> 20
     ))
-}
-
-/// How to reach a tower's tools.
-#[derive(Debug, Clone)]
-pub enum Endpoint {
-    /// Over Streamable HTTP.
-    Http {
-        /// The MCP endpoint.
-        url: Url,
-        /// Headers for every request.
-        headers: Vec<(String, SecretString)>,
-    },
-    /// Through a program's stdin and stdout.
-    Stdio {
-        /// The program.
-        command: String,
-        /// Its arguments.
-        args: Vec<String>,
-        /// Variables to add to its environment.
-        env: Vec<(String, SecretString)>,
-        /// The folder to start it in.
-        cwd: PathBuf,
-    },
-}
-
-impl Endpoint {
-    /// The values that a server might quote in an error, and that must not be shown.
-    fn secrets(&self) -> impl Iterator<Item = &str> {
-        let (pairs, url, args) = match self {
-            Self::Http { url, headers } => (headers, Some(url), [].iter()),
-            Self::Stdio { env, args, .. } => (env, None, args.iter()),
-        };
-        let query = url.and_then(Url::query).into_iter().flat_map(|query| query.split('&'));
-        let values = args.filter_map(|arg| arg.rsplit(['=', ' ']).next());
-        pairs
-            .iter()
-            .filter_map(|(_, value)| value.expose_secret().rsplit(' ').next())
-            .chain(query.filter_map(|pair| pair.rsplit('=').next()))
-            .chain(url.and_then(Url::password))
-            .chain(values.filter(|value| !value.starts_with(['-', '/', '.'])))
-            // Hiding a value such as `1` would garble the message and protect nothing.
-            .filter(|secret| secret.len() >= 6)
-    }
 }
 
 /// What a [`TowerStore`] is made from.

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use autopilot_core::text::{excerpt, shorten};
-use autopilot_core::{ExecutionId, StoreError, StoreResult, revision};
+use autopilot_core::{Endpoint, ExecutionId, StoreError, StoreResult, revision};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::Endpoint;
 use super::http::{HttpLink, Route};
 use super::memory::Memory;
 use super::reply::Reply;

@@ -101,7 +101,7 @@ pub trait Folder: Send + Sync {
     fn commit(&self) -> Option<String>;
 
     /// The zone that its user's days are counted in.
-    fn zone(&self) -> TimeZone;
+    fn zone(&self) -> Result<TimeZone, Invalid>;
 }
 
 /// The tools for flight state.

@@ -102,15 +102,15 @@ pub(super) async fn checkpoint_list(
     Ok(Checkpoints { checkpoints: page.items, next_cursor: page.next_cursor })
 }
 
-fn own_zone(caller: &impl Caller) -> TimeZone {
-    caller.folder().map_or(TimeZone::UTC, Folder::zone)
+fn own_zone(caller: &impl Caller) -> Result<TimeZone, Invalid> {
+    caller.folder().map_or(Ok(TimeZone::UTC), Folder::zone)
 }
 
 fn instant(
     text: Option<String>,
-    zone: impl FnOnce() -> TimeZone,
+    zone: impl FnOnce() -> Result<TimeZone, Invalid>,
 ) -> Result<Option<Timestamp>, Invalid> {
-    text.map(|text| time::parse_since(&text, time::now(), &zone())).transpose()
+    text.map(|text| time::parse_since(&text, time::now(), &zone()?)).transpose()
 }
 
 /// The first page that has entries, if it comes soon: a model would take an empty one for the answer.
@@ -153,13 +153,12 @@ pub(super) async fn cost_report(
     args: CostReportArguments,
     _: Peer,
 ) -> ToolResult<CostReport> {
-    let zone =
-        args.time_zone.map_or_else(|| Ok(own_zone(&*caller)), |name| time::parse_zone(&name))?;
+    let zone = args.time_zone.map_or_else(|| own_zone(&*caller), |name| time::parse_zone(&name))?;
     let mut query = CostQuery {
         project: None,
         by: args.by.unwrap_or_default(),
-        since: instant(args.since, || zone.clone())?,
-        until: instant(args.until, || zone.clone())?,
+        since: instant(args.since, || Ok(zone.clone()))?,
+        until: instant(args.until, || Ok(zone.clone()))?,
         mine: args.mine == Some(true),
         zone,
     };

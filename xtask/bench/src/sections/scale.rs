@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use autopilot_core::{
-    Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Money, NewProject, ProjectId, ProjectKey,
-    Record, Stamp, Status, Store, Tokens, time,
+    Checkpoint, CostOrigin, CostRecord, Endpoint, Entry, EntryKind, Money, NewProject, ProjectId,
+    ProjectKey, Record, Stamp, Status, Store, Tokens, time,
 };
-use autopilot_store_mcp::{Endpoint, TowerOptions, TowerStore};
+use autopilot_store_mcp::{TowerOptions, TowerStore};
 use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;

@@ -3,6 +3,7 @@
 use autopilot_bridge::{Bridge, Paths};
 use serde_json::json;
 
+use crate::backend::tower;
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 use crate::logging;
@@ -53,13 +54,8 @@ pub(super) fn run(args: Args, ctx: &Context, paths: &Paths) -> CliResult {
     };
     let failed = |error| CliError::new(Exit::Failed, format!("can't start the bridge: {error}"));
     // One thread: a call is a few microseconds of work, and handing it to another costs more.
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-    let ended: CliResult =
-        runtime.block_on(async { Ok(bridge.run(interrupted().map_err(failed)?).await?) });
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    ended?;
+    let run = async { CliResult::Ok(bridge.run(interrupted().map_err(failed)?).await?) };
+    tower::runtime()?.block_on(run)?;
     ctx.out.result(&json!({ "stopped": true }), |_| {})
 }
 

@@ -1,7 +1,7 @@
 //! Whether the tower answers, takes the token and has its database.
 
-use autopilot_core::StoreError;
-use autopilot_detect::{Endpoint, Tower};
+use autopilot_core::{Endpoint, StoreError};
+use autopilot_detect::Tower;
 use secrecy::ExposeSecret;
 
 use super::Checks;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use autopilot_core::{
-    ExecutionId, Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store, StoreError,
-    StoreResult,
+    ExecutionId, Invalid, Lane, NewProject, Prices, ProjectId, ProjectKey, Record, Store,
+    StoreError, StoreResult,
 };
 use autopilot_detect::Flags;
 use autopilot_store_local::ledger::Ledger;
@@ -140,7 +140,8 @@ impl Folder for Agent {
         self.ctx.workspace.commit()
     }
 
-    fn zone(&self) -> jiff::tz::TimeZone {
-        autopilot_store_local::zone::local()
+    fn zone(&self) -> Result<jiff::tz::TimeZone, Invalid> {
+        autopilot_store_local::zone::checked()
+            .map_err(|error| Invalid(format!("{error}: correct it in this server's environment")))
     }
 }
