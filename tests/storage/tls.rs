@@ -49,6 +49,7 @@ fn a_mistyped_parameter_of_postgres_is_refused_and_its_value_is_not_shown() {
         ("ssl_mode=verify-full", "the parameter `ssl_mode` isn't supported"),
         ("passwd=canary-63", "the parameter `passwd` isn't supported"),
         ("sslmode=verify", "`sslmode` can't be `verify`"),
+        ("sslmode=verify-ca", "use `sslmode=verify-full`"),
         ("sslrootcert=absent.pem", "`sslrootcert` must name a PEM file"),
     ] {
         let url = format!("postgres://tower@127.0.0.1:{}/tower?{parameters}", free_port());

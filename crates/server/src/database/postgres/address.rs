@@ -49,7 +49,15 @@ pub(super) fn options(text: &str) -> Result<PgConnectOptions, Invalid> {
         PgSslMode::Prefer if names_ca || !(is_near || has("sslmode")) => {
             options.ssl_mode(PgSslMode::VerifyFull)
         }
-        PgSslMode::Require if names_ca => options.ssl_mode(PgSslMode::VerifyCa),
+        PgSslMode::Require if names_ca || std::env::var_os("PGSSLROOTCERT").is_some() => {
+            options.ssl_mode(PgSslMode::VerifyFull)
+        }
+        // sqlx trusts the system's CAs beside `sslrootcert`, so only the name tells our server from any other.
+        PgSslMode::VerifyCa => {
+            return Err(Invalid(format!(
+                "for `{shown}`, `verify-ca` would accept any public CA's certificate for any name: use `sslmode=verify-full`"
+            )));
+        }
         _ => options,
     })
 }
@@ -57,7 +65,7 @@ pub(super) fn options(text: &str) -> Result<PgConnectOptions, Invalid> {
 fn check(name: &str, value: &str) -> Result<(), String> {
     match name {
         "sslmode" if value.parse::<PgSslMode>().is_err() => Err(format!(
-            "`sslmode` can't be `{}`: use disable, prefer, require, verify-ca or verify-full",
+            "`sslmode` can't be `{}`: use disable, prefer, require or verify-full",
             excerpt(value)
         )),
         "sslrootcert" | "sslcert" | "sslkey" => std::fs::File::open(value)
@@ -81,6 +89,7 @@ mod tests {
         for (url, mode) in [
             ("postgres://db.example/app", "VerifyFull"),
             ("postgres://localhost/app?host=db.example", "VerifyFull"),
+            ("postgres://db.example/app?sslmode=require&sslrootcert=Cargo.toml", "VerifyFull"),
             ("postgres://db.example/app?sslmode=prefer", "Prefer"),
             ("postgres://db.example/app?sslmode=disable", "Disable"),
             ("postgres://[::1]/app", "Prefer"),
