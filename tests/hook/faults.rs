@@ -25,6 +25,34 @@ fn bad_input_flags_and_configs_never_exit_with_two() {
 }
 
 #[test]
+fn a_typo_in_the_budget_or_the_prices_stops_only_what_needs_them() {
+    let sandbox = &machine();
+    sandbox.write(".autopilot/config.yaml", "budget: { maxcost: 1 }\n");
+    write_todos(sandbox, &[("Page the list", "pending")]);
+    let answer = send(sandbox, "PreCompact");
+    assert_says(&answer["systemMessage"], &["The budget was not read", "config.yaml:1", "maxcost"]);
+    let resumed = sandbox.run(&["cockpit"]).fails(0, "warning: the budget can't be used");
+    assert!(resumed.stdout.contains("Page the list"), "{resumed}");
+    for args in [&["takeoff"][..], &["takeoff", "--dry-run"], &["takeoff", "--", "touch", "flown"]]
+    {
+        sandbox.run(args).fails(7, "maxcost");
+    }
+    assert_eq!(sandbox.run(&["doctor"]).code, 7);
+
+    sandbox.write(".autopilot/config.yaml", "prices: 3\n");
+    sandbox.run(&["cockpit"]).fails(0, "warning: the prices can't be used");
+    sandbox
+        .run(&["cost", "record", "--model=m", "--input-tokens=1", "--output-tokens=1"])
+        .fails(7, "config.yaml:1");
+
+    for in_doubt in ["budget:\n  tower: http://127.0.0.1:1\n", "budget: { maxcost: 1 }\ntowr: x\n"]
+    {
+        sandbox.write(".autopilot/config.yaml", in_doubt);
+        sandbox.run(&["cockpit"]).fails(7, "config.yaml:2");
+    }
+}
+
+#[test]
 fn a_transcript_that_is_missing_or_no_file_harms_nothing() {
     let sandbox = &machine();
     append(sandbox, "s1", &[reply(sandbox, "m1", 1, 1)]);
@@ -60,7 +88,7 @@ fn without_a_usable_home_a_session_still_resumes() {
     append(sandbox, "s1", &[reply(sandbox, "m1", 1, 1)]);
     let answer = send(&homeless, "SessionStart");
     assert_says(context(&answer), &["02-plan"]);
-    assert_says(&answer["systemMessage"], &["Usage was not recorded"]);
+    assert_says(&answer["systemMessage"], &["Usage was not recorded", "AUTOPILOT_HOME"]);
 }
 
 #[test]

@@ -58,3 +58,9 @@ fn completions_and_the_man_page_know_nested_commands() {
         assert!(sandbox.run(&["completions", format]).ok().stdout.contains(expected), "{format}");
     }
 }
+
+#[test]
+fn a_word_for_a_command_suggests_that_command() {
+    Sandbox::new().run(&["save", "--phase", "1"]).fails(2, "'checkpoint save'");
+    Sandbox::new().run(&["resume"]).fails(2, "'cockpit'");
+}

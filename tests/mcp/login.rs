@@ -46,3 +46,35 @@ fn a_token_that_was_not_checked_is_not_stored() {
     sandbox.run(&["login"]).fails(2, "no tower was named");
     assert!(!sandbox.path("~/autopilot/logins.json").exists());
 }
+
+#[test]
+fn an_address_with_a_wrong_path_is_answered_with_its_origin() {
+    let sandbox = patient(&Sandbox::new());
+    let tower = Tower::start(&sandbox);
+    let (page, advice) =
+        (format!("{}/dashboard", tower.url), format!("no path: try {}", tower.url));
+    let sandbox = sandbox.with_env("AUTOPILOT_TOKEN", &tower.admin_token);
+    let refused = sandbox.run(&["login", &page]).fails(2, &advice);
+    assert!(!refused.stderr.contains("unavailable"), "{refused}");
+    sandbox.run(&["bridge", "login", &page]).fails(3, &advice);
+    sandbox.run(&["log", "--tower", &page]).fails(3, &advice);
+}
+
+#[test]
+fn a_project_that_names_a_tower_is_taken_into_account() {
+    let sandbox = patient(&Sandbox::new());
+    let tower = Tower::start(&sandbox);
+    for url in ["https://tower.test", &tower.url] {
+        sandbox.write(".autopilot/config.yaml", format!("tower: {url}\n"));
+        let advice = format!("run `autopilot login {url}`");
+        sandbox.run(&["login"]).fails(2, &advice);
+        sandbox.run(&["collection", "list"]).fails(7, &advice);
+    }
+    assert_eq!(
+        sandbox.run_with(&["login", &tower.url], &tower.admin_token).ok().stdout,
+        format!(
+            "Logged in to {} as admin.\nThis project keeps its flight state there.\n",
+            tower.url
+        )
+    );
+}

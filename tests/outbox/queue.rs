@@ -17,6 +17,10 @@ fn a_failed_checkpoint_is_kept_and_the_next_command_loads_it() {
     let failed = dev.run(&SAVE).fails(3, "the checkpoint is kept in the outbox");
     assert!(failed.stderr.starts_with("Control Tower MCP unavailable."));
     dev.run(&["activity", "Not kept"]).fails(3, "--queue");
+    for args in [&["cockpit"][..], &["checkpoint", "load"]] {
+        dev.run(args).fails(3, "a checkpoint (Phase 03-api, Task 03.2) is waiting in the outbox");
+    }
+    assert!(dev.json(&["sync", "--list"]).to_string().contains("03.2"));
     assert!(!dev.path(".autopilot").exists());
 
     tower.restart();
@@ -102,10 +106,23 @@ fn a_refused_token_discards_nothing() {
     let token = tower.token("dev", &[]);
     let revoked = tower.client(&dev, &token);
     tower.revoke(&token);
-    revoked.run(&SAVE).fails(4, "kept in the outbox");
+    revoked.run(&SAVE).fails(4, "kept in the outbox").fails(4, "token create USER --scope all");
     revoked.run(&["activity", "Also kept", "--queue"]).fails(4, "kept in the outbox");
     revoked.run(&["sync"]).fails(4, "2 still in the outbox");
     assert_eq!(dev.json(&["sync"])["sent"], 2);
+}
+
+#[test]
+fn a_viewer_is_told_that_its_role_holds_its_checkpoint_back_and_how_to_give_it_up() {
+    let tower = Tower::start(&Sandbox::new());
+    let viewer = tower.client(&Sandbox::new(), &tower.user("guest", "viewer"));
+    viewer.run(&SAVE).fails(4, "only once your role and token allow it").fails(4, "sync --discard");
+    viewer.run(&["sync"]).fails(4, "sync --discard");
+    let doctor = viewer.run(&["doctor"]).stdout;
+    assert!(doctor.contains("a role and token that may write"), "{doctor}");
+    let id = viewer.json(&["sync", "--list"])["entries"][0]["id"].to_string();
+    viewer.run(&["sync", "--discard", &id]).ok();
+    assert_eq!(viewer.json(&["sync"])["pending"], 0);
 }
 
 #[test]
@@ -150,4 +167,25 @@ fn an_empty_outbox_is_checked_without_the_ledger() {
     dev.write("~/autopilot/ledger.db", "opening this would fail");
     crate::runs::silent(dev.run(&["activity", "Needs no ledger"]));
     assert_eq!(messages(&dev), ["Queued", "Drains", "Needs no ledger"]);
+}
+
+#[test]
+fn a_save_says_what_it_leaves_out_of_the_last_checkpoint() {
+    let (_tower, on_tower) = team();
+    for dev in [on_tower, Sandbox::new()] {
+        let full = [&SAVE[..], &["--decision", "Cursors", "--todo", "A", "--todo", "B"]].concat();
+        let id = dev.json(&full)["id"].take();
+        let id = id.as_str().unwrap();
+        let told = format!(
+            "Not carried over: decisions (1), todos (2). To see them: autopilot checkpoint load {id}\n"
+        );
+        dev.run(&SAVE).fails(0, &told);
+        assert_eq!(dev.json(&["checkpoint", "load", id])["state"]["todos"], json!(["A", "B"]));
+        let (other_lane, whole) =
+            ([&SAVE[..], &["--lane", "b"]].concat(), ["checkpoint", "save", "--state", "-"]);
+        for args in [&SAVE[..], &full, &full, &other_lane, &whole] {
+            let saved = dev.run_with(args, r#"{"phase":"04"}"#).ok();
+            assert_eq!(saved.stderr.lines().count(), 1, "{saved}");
+        }
+    }
 }

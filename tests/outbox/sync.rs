@@ -15,7 +15,7 @@ use crate::support::tower::Tower;
 
 #[test]
 fn local_history_and_captured_usage_go_up_once() {
-    let (_tower, dev) = team();
+    let (tower, dev) = team();
     let local = dev.with_env("AUTOPILOT_LOCAL", 1);
     local.run(&["activity", "Worked alone"]).ok();
     local.run(&["checkpoint", "save", "--phase", "01", "--task", "01.1"]).ok();
@@ -31,9 +31,15 @@ fn local_history_and_captured_usage_go_up_once() {
     assert_eq!(local.json(&["cost", "import"])["imported"], 2);
     let files = local.read(".autopilot/progress.md");
 
+    let init = ["init", "--yes", "--tower", &tower.url];
+    for args in [&init[..], &["cockpit"], &["checkpoint", "load"]] {
+        dev.run(args).fails(0, "To carry it to the tower: autopilot sync");
+        assert!(!dev.in_folder("../new").run(args).ok().stderr.contains("sync"));
+    }
     for sent in [5, 0] {
         assert_eq!(dev.json(&["sync"])["sent"], sent);
     }
+    assert_eq!(dev.run(&["cockpit"]).ok().stderr, "Checkpoint loaded from Control Tower\n");
     assert_eq!(messages(&dev), ["Worked alone"]);
     assert_eq!(dev.json(&["checkpoint", "load"])["state"]["task"], "01.2");
     assert_eq!(total_cost(&dev), 0.4);

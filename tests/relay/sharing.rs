@@ -57,7 +57,8 @@ fn a_guest_needs_both_the_share_and_the_grant(setup: Setup) {
     );
 
     let (in_flight, _call) = (guest.call("bridge--s--wait", json!({})), server.next_call());
-    run(&["collection", "unshare", "team", "lead"]);
+    let unshared = rig.laptop.sandbox.run(&["collection", "unshare", "team", "lead"]).ok().stdout;
+    assert_eq!(unshared, "`team` is no longer shared with lead.\n");
     assert_shut_out();
     assert_says(&in_flight.error(), &["took your access back"]);
     wait_for("the server to be told", || server.received("notifications/cancelled").pop());

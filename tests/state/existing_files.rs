@@ -188,6 +188,10 @@ fn files_named_in_another_letter_case_are_read_and_written() {
     assert_eq!(spend(&sandbox, "2", &[])["path"], json!(sandbox.path(".autopilot/Token-Usage.MD")));
     assert_eq!((&state(&sandbox)["task"], spent(&sandbox)), (&json!("01.9"), json!(3.0)));
     assert_eq!(messages(&sandbox), ["Chose SQLite", "ours"]);
+    sandbox.git_init();
+    for log in [".autopilot/PROGRESS.md", ".autopilot/Token-Usage.MD"] {
+        assert_eq!(sandbox.git(&["check-attr", "merge", log]), format!("{log}: merge: union\n"));
+    }
     let names = sandbox.path(".autopilot").read_dir().unwrap().flatten();
     assert_eq!(names.filter(|name| name.path().extension().is_some()).count(), 3);
 }

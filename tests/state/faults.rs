@@ -154,6 +154,8 @@ fn a_read_only_home_is_enough_to_save_and_resume() {
         let outcome = run(args);
         assert!(outcome.stdout.contains(shown) && outcome.stderr.is_empty(), "{outcome}");
     }
+    let doctor = unprivileged(&sandbox, &["doctor"]).stdout;
+    assert!(doctor.contains("warn  home") && doctor.contains("set AUTOPILOT_HOME"), "{doctor}");
 }
 
 #[test]

@@ -38,6 +38,27 @@ fn stops_and_counts_across_resumes(sandbox: &Sandbox) {
 
     sandbox.run(&takeoff_args(&["--max-cost", "5"])).ok();
     assert_eq!(sandbox.json(&["cost", "report"])["total"]["cost"], 3.0);
+    assert_eq!(sandbox.json(&["checkpoint", "load"])["state"].get("flight_budget"), None);
+
+    write_route(sandbox, 2, 1, "");
+    sandbox.write("every.sh", "exit 1");
+    sandbox.run(&takeoff_args(&["--max-cost", "5"])).fails(1, "not every route");
+    assert!(sandbox.run(&["cockpit"]).ok().stdout.contains("Flight budget: stop at $5.00"));
+    for args in [&["takeoff", "--new-flight"][..], &["cockpit"], &["altitude"]] {
+        let shown = sandbox.run(args).ok().stdout;
+        assert!(!shown.contains("Flight budget"), "{shown}");
+    }
+}
+
+#[test]
+fn the_usage_that_the_manual_tells_a_script_to_print_counts() {
+    let page =
+        std::fs::read_to_string(crate::support::repository().join("docs/takeoff.md")).unwrap();
+    let usage = page.lines().find(|line| line.starts_with(r#"{"type":"result""#)).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.run(&["takeoff", "--", "echo", usage]).ok();
+    let total = sandbox.json(&["cost", "report"])["total"].take();
+    assert_eq!(json!([total["input_tokens"], total["cost"]]), json!([12_000, 0.05]));
 }
 
 #[test]

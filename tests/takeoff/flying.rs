@@ -85,6 +85,19 @@ fn the_agent_gets_its_route_the_briefing_and_earlier_decisions() {
             .stdout
             .contains("1 Part 1  ██████████   1/1     $0.20   $0.25      +25%")
     );
+    write_route(&sandbox, 1, 2, "");
+    let shown = sandbox.run(&["altitude"]).ok().stdout;
+    assert!(shown.contains("1/2     $0.20   $0.25         -"), "{shown}");
+}
+
+#[test]
+fn with_no_plan_a_failure_names_no_route() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["takeoff", "--", "./no-such-agent"]).fails(1, "");
+    assert_eq!(
+        sandbox.json(&["cockpit"])["state"]["blockers"],
+        json!(["Takeoff: the agent failed"])
+    );
 }
 
 #[test]

@@ -10,15 +10,47 @@ use crate::support::postgres::Postgres;
 use crate::support::tower::Tower;
 use crate::support::{Sandbox, wait_for};
 
+/// What a new tower prints when it starts.
+fn announcement(sandbox: &Sandbox, args: &[&str]) -> Vec<String> {
+    let mut serve = sandbox.command(&[&["serve", "--listen", "127.0.0.1:0"], args].concat());
+    let mut serve = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("it starts");
+    let lines =
+        BufReader::new(serve.stdout.take().expect("a pipe")).lines().take(8).flatten().collect();
+    serve.kill().and_then(|()| serve.wait()).expect("it ends");
+    lines
+}
+
+#[test]
+fn the_admin_command_that_serve_prints_finds_its_database_and_has_no_password() {
+    let (sandbox, postgres) = (Sandbox::new(), Postgres::start());
+    let (config, database) = (sandbox.write("tower.toml", ""), sandbox.path("new one.db"));
+    let (config, database) = (config.display(), database.display().to_string());
+    assert_eq!(
+        announcement(&sandbox, &["--database", "new one.db", "--config", "tower.toml"])[7],
+        format!("  autopilot admin user add NAME --database '{database}' --config {config}")
+    );
+    let add = ["admin", "user", "add", "dev", "--database", &database];
+    sandbox.run(&add).fails(0, &format!("Database: {database}\n"));
+    sandbox.run(&add).fails(1, "`autopilot admin token create dev --scope all`");
+    sandbox.run(&["admin", "backup", "tower.backup", "--database", &database]).ok();
+    sandbox.run(&["admin", "restore", "tower.backup"]).fails(0, "tokens revoked");
+
+    let mut url = url::Url::parse(&postgres.url).unwrap();
+    let password = url.password().unwrap_or("canary-12").to_owned();
+    url.set_password(Some(&password)).unwrap();
+    let given = format!("{url}?password={password}&sslmode=disable");
+    url.set_password(None).unwrap();
+    assert_eq!(
+        announcement(&sandbox, &["--database", &given])[7],
+        format!("  autopilot admin user add NAME --database '{url}?sslmode=disable'")
+    );
+}
+
 #[test]
 fn serve_needs_no_set_up_and_says_how_to_get_in() {
     let sandbox = Sandbox::new();
-    let mut serve = sandbox.command(&["serve", "--listen", "127.0.0.1:0"]);
-    let mut serve = serve.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let lines: Vec<_> =
-        BufReader::new(serve.stdout.take().unwrap()).lines().take(8).flatten().collect();
-    serve.kill().and_then(|()| serve.wait()).unwrap();
-
+    let lines = announcement(&sandbox, &[]);
+    assert_eq!(lines[7], "  autopilot admin user add NAME");
     let url = lines[0].strip_prefix("Control Tower at ").unwrap();
     assert!(url.starts_with("http://127.0.0.1:") && !url.ends_with(":0"), "{url}");
     assert_eq!(lines[1], format!("Database: {}", sandbox.path("~/autopilot/tower.db").display()));

@@ -1,9 +1,11 @@
 //! The command line, above the commands.
 
+use std::ffi::OsStr;
 use std::sync::LazyLock;
 
 use autopilot_core::Lane;
 use autopilot_detect::BaseUrl;
+use clap::error::{ContextKind, ContextValue};
 
 use crate::commands::Command;
 
@@ -51,6 +53,17 @@ pub(crate) struct Global {
     /// If the tower is down, put writes in the outbox instead of failing
     #[arg(long, global = true)]
     pub(crate) queue: bool,
+}
+
+/// Suggests a command by what the first word means, where clap would go by its spelling.
+pub(crate) fn suggest(mut error: clap::Error) -> clap::Error {
+    let meant = match std::env::args_os().nth(1).as_deref().and_then(OsStr::to_str) {
+        Some("save") => "checkpoint save",
+        Some("resume") => "cockpit",
+        _ => return error,
+    };
+    error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(meant.into()));
+    error
 }
 
 /// Reads a `--limit`, where 0 is all.

@@ -1,7 +1,7 @@
 //! What every command is given: its surroundings, the global flags and its output.
 
 use autopilot_core::{Budget, CostRecord, Lane, Prices};
-use autopilot_detect::{Detection, Environment, Flags, Settings, Workspace};
+use autopilot_detect::{DetectError, Detection, Environment, Flags, Settings, Workspace};
 
 use crate::args::Global;
 use crate::error::{CliError, CliResult, Exit};
@@ -38,11 +38,24 @@ impl Context {
         }
     }
 
-    /// Chooses the back end, and tells the user of any file that was skipped.
+    /// Chooses the back end, and tells the user of any file or setting that was passed over.
     pub(crate) fn detect(&self, flags: &Flags) -> CliResult<Detection> {
         let detection = autopilot_detect::detect(&self.env, &self.workspace, flags)?;
-        detection.warnings.iter().for_each(|warning| self.out.warn(warning));
+        detection
+            .warnings
+            .iter()
+            .chain(&detection.faults)
+            .for_each(|warning| self.out.warn(warning));
         Ok(detection)
+    }
+
+    /// The tower that this project uses, or that its settings name and the user has yet to trust.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn project_tower(&self) -> Option<autopilot_detect::BaseUrl> {
+        match autopilot_detect::detect(&self.env, &self.workspace, &Flags::default()) {
+            Ok(detection) => detection.tower?.base_url(),
+            Err(_) => Settings::of_project(&self.workspace).ok()?.tower?.parse().ok(),
+        }
     }
 
     /// The lane that `--lane` or `AUTOPILOT_LANE` names.
@@ -67,16 +80,20 @@ impl Context {
     /// The built-in prices, under the user's and the project's.
     pub(crate) fn prices(&self) -> CliResult<Prices> {
         let [project, user] = self.settings()?;
-        Ok(project.prices.unwrap_or_default().or(user.prices.unwrap_or_default()))
+        Ok(project.prices.map_err(bad_setting)?.or(user.prices.map_err(bad_setting)?))
     }
 
     /// The limits that the project's config sets, and else the user's.
     pub(crate) fn budget(&self) -> CliResult<Budget> {
         let [project, user] = self.settings()?;
-        Ok(project.budget.unwrap_or_default().or(user.budget.unwrap_or_default()))
+        Ok(project.budget.map_err(bad_setting)?.or(user.budget.map_err(bad_setting)?))
     }
 
     fn settings(&self) -> CliResult<[Settings; 2]> {
         Ok([Settings::of_project(&self.workspace)?, Settings::of_user(&self.env.homes)?])
     }
+}
+
+fn bad_setting(fault: DetectError) -> CliError {
+    CliError::new(Exit::Config, fault).hint("put that line right")
 }

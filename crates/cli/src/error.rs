@@ -5,12 +5,16 @@ use std::io::ErrorKind;
 
 use autopilot_core::{Invalid, StoreError};
 use autopilot_detect::DetectError;
+use autopilot_store_local::ledger::Ledger;
 use autopilot_store_local::zone::UnknownZone;
 
 use crate::output::{Text, style, to_stderr};
 
 /// The result of a command.
 pub(crate) type CliResult<T = ()> = Result<T, CliError>;
+
+/// The way out for a record that the tower will never take.
+pub(crate) const DISCARD: &str = "to give a record up, find its id with `autopilot sync --list` and run `autopilot sync --discard ID`";
 
 /// The exit codes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +68,7 @@ const TOKEN_REFUSED: Trouble = Trouble {
     headline: "Control Tower refused the token.",
     steps: &[
         "See which tower is in use:     autopilot detect",
-        "Ask an admin for a new token:  autopilot admin token create",
+        "Ask an admin for a new token:  autopilot admin token create USER --scope all",
         "Store it:                      autopilot login URL   (or set AUTOPILOT_TOKEN)",
     ],
 };
@@ -160,6 +164,12 @@ impl From<StoreError> for CliError {
                 Exit::Failed,
                 "check the id against a listing, such as `autopilot checkpoint list`",
             ),
+            StoreError::Io { path, source } if path.ends_with(Ledger::FILE_NAME) => {
+                Self::new(Exit::Failed, &error).hint(format!(
+                    "{}; or set AUTOPILOT_HOME to a folder that you can write",
+                    io_hint(source)
+                ))
+            }
             StoreError::Io { source, .. } => plain(Exit::Failed, io_hint(source)),
             StoreError::Damaged { .. } => {
                 plain(Exit::Failed, "put the file right by hand, then try again")

@@ -30,7 +30,7 @@ use crate::context::Context;
 use crate::error::{CliResult, Exit};
 
 fn main() -> ExitCode {
-    let parsed = Cli::try_parse();
+    let parsed = Cli::try_parse().map_err(args::suggest);
     let is_hook = match &parsed {
         Ok(cli) => matches!(cli.command, Command::Hook(_)),
         Err(_) => std::env::args_os().any(|arg| arg == "hook"),

@@ -3,6 +3,7 @@
 use autopilot_detect::{BaseUrl, Logins, token_for};
 use secrecy::SecretString;
 
+use crate::commands::login::project_hint;
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
 
@@ -30,8 +31,11 @@ impl Remote {
                     .latest()
                     .map(|login| login.url.clone())
                     .ok_or_else(|| {
-                        CliError::new(Exit::Config, "no tower is set")
-                            .hint("run `autopilot login URL`, or pass --url")
+                        CliError::new(Exit::Config, "no tower is set").hint(
+                            project_hint(ctx)
+                                .as_deref()
+                                .unwrap_or("run `autopilot login URL`, or pass --url"),
+                        )
                     })?,
             };
         let token = token_for(&ctx.env, url.url(), self.token)?.ok_or_else(|| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::text::check_name;
-use crate::{FlightBudget, Invalid, Stamp};
+use crate::{Execution, FlightBudget, Invalid, Stamp};
 
 /// A saved state, with what is known about the moment of saving.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +137,14 @@ impl State {
             .iter()
             .filter(move |(key, _)| !known(key))
             .map(|(key, value)| (key.as_str(), self.readable(key, value)))
+    }
+
+    /// Takes out the flight's budget, unless it is that of the `open` flight.
+    pub fn keep_budget_of(&mut self, open: Option<Execution>) {
+        let open = open.map(|flight| flight.id);
+        if FlightBudget::in_state(self).is_some_and(|budget| Some(budget.flight) != open) {
+            self.0.shift_remove(FlightBudget::KEY);
+        }
     }
 
     fn readable<'a>(&self, key: &str, value: &'a Value) -> Cow<'a, str> {

@@ -19,6 +19,9 @@ pub struct PhaseSummary {
     pub total: u64,
     /// What the planner expected it to cost.
     pub estimate: Option<Money>,
+    /// Whether that leaves out routes that have no estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimate_is_partial: bool,
     /// What it has cost.
     pub actual: Option<Money>,
 }
@@ -63,6 +66,9 @@ impl PhaseSummary {
                 .routes_of(number)
                 .filter_map(|route| route.estimate)
                 .reduce(std::ops::Add::add));
+            summary.estimate_is_partial = planned.estimate.is_none()
+                && summary.estimate.is_some()
+                && plan.routes_of(number).any(|route| route.estimate.is_none());
         }
         for row in costs {
             phases
@@ -84,9 +90,10 @@ impl PhaseSummary {
         self.failed += u64::from(status == Some(Status::Failed));
     }
 
-    /// How far the cost is above or below the estimate, in percent.
+    /// How far the cost is above or below the estimate, in percent, if that covers the whole phase.
     pub fn variance(&self) -> Option<f64> {
-        let estimate = f64::from(self.estimate.filter(|&estimate| estimate > Money::ZERO)?);
+        let whole = self.estimate.filter(|_| !self.estimate_is_partial);
+        let estimate = f64::from(whole.filter(|&estimate| estimate > Money::ZERO)?);
         Some((f64::from(self.actual?) - estimate) / estimate * 100.0)
     }
 }

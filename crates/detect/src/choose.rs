@@ -40,6 +40,8 @@ pub struct Detection {
     pub passed_over: Vec<Step>,
     /// One line for each file that was skipped because it doesn't parse. The user must see these.
     pub warnings: Vec<String>,
+    /// One line for each fault in the project's settings that has no bearing on the back end.
+    pub faults: Vec<String>,
 }
 
 /// Chooses the back end. It makes no connection.
@@ -126,9 +128,12 @@ fn in_file(path: &Path, name: &str) -> Source {
 }
 
 pub(crate) fn in_settings(path: &Path) -> Result<Option<Entry>, DetectError> {
-    Ok(Settings::read(path)?
-        .tower
-        .map(|url| Entry::base(&url, Source::File { path: path.to_owned(), entry: None })))
+    Ok(named_in(&Settings::read(path)?, path))
+}
+
+fn named_in(settings: &Settings, path: &Path) -> Option<Entry> {
+    let source = Source::File { path: path.to_owned(), entry: None };
+    Some(Entry::base(settings.tower.as_ref()?, source))
 }
 
 struct Search<'a> {
@@ -198,7 +203,9 @@ impl Search<'_> {
             }
         }
         let path = Settings::project_path(root);
-        let entry = in_settings(&path)?;
+        let settings = Settings::read(&path)?;
+        self.found.faults.extend(settings.faults());
+        let entry = named_in(&settings, &path);
         if entry.is_none() {
             self.pass(&path, "", "names no tower".to_owned());
         }

@@ -4,23 +4,52 @@ use std::path::{Path, PathBuf};
 
 use autopilot_core::{Budget, Prices, yaml};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::files::read_text;
 use crate::{DetectError, Environment, Homes, Workspace};
 
 /// What one `config.yaml` says. An unknown key is an error: a mistyped `tower:` would be a silent fall-back.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+///
+/// A fault in the budget or the prices stops only what needs them, so that state is still saved.
+#[derive(Debug)]
 pub struct Settings {
     /// The project's tower. Only the project's file may name one.
     pub tower: Option<String>,
     /// Limits for each flight.
-    pub budget: Option<Budget>,
+    pub budget: Result<Budget, DetectError>,
     /// Prices that replace or add to the built-in ones.
-    pub prices: Option<Prices>,
+    pub prices: Result<Prices, DetectError>,
     /// Hosts that may get a token over plain HTTP. Only the user's file counts.
     pub allow_http: Vec<String>,
+}
+
+/// The file, with its budget read as a `B` and its prices as a `P`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written<B, P> {
+    tower: Option<String>,
+    budget: Option<B>,
+    prices: Option<P>,
+    allow_http: Vec<String>,
+}
+
+impl<B: DeserializeOwned + Default, P: DeserializeOwned + Default> Written<B, P> {
+    fn parse(path: &Path, text: &str) -> Result<Self, DetectError> {
+        yaml::parse(text).map_err(|yaml::YamlError { line, reason }| DetectError::Syntax {
+            path: path.to_owned(),
+            line,
+            reason,
+        })
+    }
+}
+
+impl From<Written<Budget, Prices>> for Settings {
+    fn from(Written { tower, budget, prices, allow_http }: Written<Budget, Prices>) -> Self {
+        let (budget, prices) = (Ok(budget.unwrap_or_default()), Ok(prices.unwrap_or_default()));
+        Self { tower, budget, prices, allow_http }
+    }
 }
 
 impl Settings {
@@ -55,15 +84,37 @@ impl Settings {
             let reason = "settings are read only from `config.yaml`: rename this file".to_owned();
             return Err(DetectError::Syntax { path: misnamed, line: 1, reason });
         }
-        Ok(Self::default())
+        Ok(Written::<Budget, Prices>::default().into())
     }
 
     /// Reads the text of the file at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, DetectError> {
-        yaml::parse(text).map_err(|yaml::YamlError { line, reason }| DetectError::Syntax {
-            path: path.to_owned(),
-            line,
-            reason,
+        let fault = match Written::<Budget, Prices>::parse(path, text) {
+            Ok(whole) => return Ok(whole.into()),
+            Err(fault) => fault,
+        };
+        let Written { tower, budget, prices, allow_http } =
+            Written::<Value, Value>::parse(path, text)?;
+        // A `tower:` that is indented by mistake lands in the section above it.
+        if budget.iter().chain(&prices).any(|section| section.to_string().contains("tower")) {
+            return Err(fault);
+        }
+        let budget = Written::<Budget, Value>::parse(path, text).map(|file| file.budget);
+        let prices = Written::<Value, Prices>::parse(path, text).map(|file| file.prices);
+        Ok(Self {
+            tower,
+            budget: budget.map(Option::unwrap_or_default),
+            prices: prices.map(Option::unwrap_or_default),
+            allow_http,
+        })
+    }
+
+    /// One line for each section that can't be used.
+    pub(crate) fn faults(&self) -> impl Iterator<Item = String> {
+        let faults =
+            [("budget", self.budget.as_ref().err()), ("prices", self.prices.as_ref().err())];
+        faults.into_iter().filter_map(|(name, fault)| {
+            Some(format!("the {name} can't be used until this is put right: {}", fault?))
         })
     }
 }

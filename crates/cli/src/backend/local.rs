@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use autopilot_core::NewProject;
+use autopilot_core::{CheckpointQuery, NewProject, Store};
 use autopilot_detect::Workspace;
 use autopilot_store_local::files::{self, LocalStore, Site, StateDir};
 
@@ -26,6 +26,18 @@ pub(crate) fn store(ctx: &Context) -> LocalStore {
             }
         }),
     })
+}
+
+/// Whether anything of this project is kept here. What can't be read counts.
+pub(crate) fn has_history(ctx: &Context) -> bool {
+    !pollster::block_on(store(ctx).history()).is_ok_and(|history| history.is_empty())
+}
+
+/// Whether this project has a checkpoint here, in any lane. One that can't be read counts.
+pub(crate) async fn has_checkpoint(ctx: &Context) -> bool {
+    let store = store(ctx);
+    let Ok(Some(project)) = store.project_lookup(&ctx.workspace.key()).await else { return false };
+    !matches!(store.checkpoint_load(project, &CheckpointQuery::Latest(None)).await, Ok(None))
 }
 
 /// The author of local records.

@@ -9,7 +9,7 @@ use autopilot_core::{
 use autopilot_store_local::outbox::{Courier, Waiting, is_for_good};
 
 use super::{Backend, local};
-use crate::error::{CliError, CliResult};
+use crate::error::{CliError, CliResult, DISCARD};
 
 /// Proof that a record is stored, or knowingly queued.
 #[derive(Debug, Clone)]
@@ -101,9 +101,13 @@ impl Backend {
             return Err(CliError::from(error)
                 .hint(format!("{what} could not be kept in the outbox either: {outbox}")));
         }
-        let kept = format!(
-            "{what} is kept in the outbox, and goes up with `autopilot sync` or the next command that reaches the tower"
-        );
+        let when = match error {
+            StoreError::Forbidden(_) => {
+                format!("only once your role and token allow it; {DISCARD}")
+            }
+            _ => "with `autopilot sync` or the next command that reaches the tower".to_owned(),
+        };
+        let kept = format!("{what} is kept in the outbox, and goes up {when}");
         if !(self.queue && error.is_outage()) {
             return Err(CliError::from(error).hint(kept));
         }
@@ -143,7 +147,7 @@ impl Backend {
     }
 
     /// The best checkpoint that is queued or was last seen on the tower, and whether it is a queued one.
-    pub(super) fn offline_checkpoint(
+    pub(crate) fn offline_checkpoint(
         &self,
         lane: Option<&Lane>,
     ) -> StoreResult<Option<(Checkpoint, bool)>> {

@@ -32,7 +32,8 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 async fn show(args: &Args, ctx: &Context, backend: &Backend) -> CliResult {
     let mut text = backend.banner(ctx, "ALTITUDE", "Flight status - position, progress and cost");
     let project = backend.project().await?;
-    let status = backend.status(project, ctx.lane()?.as_ref()).await?;
+    let mut status = backend.status(project, ctx.lane()?.as_ref()).await?;
+    status.checkpoint.iter_mut().for_each(|last| last.state.keep_budget_of(status.execution));
     let costs = match project {
         Some(project) => costs(ctx, backend, project).await?,
         None => Some(CostReport::default()),

@@ -1,6 +1,6 @@
 //! `autopilot cockpit`.
 
-use autopilot_core::{Checkpoint, CheckpointQuery, Project};
+use autopilot_core::{Checkpoint, CheckpointQuery, FlightBudget, Project};
 use serde_json::json;
 
 use super::checkpoint::load;
@@ -20,8 +20,14 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
+        let mut latest = load::latest(ctx, backend).await?;
         let project = backend.project().await?;
-        let latest = backend.load(ctx.lane()?.as_ref()).await?;
+        if let Some(Checkpoint { state, .. }) = &mut latest
+            && FlightBudget::in_state(state).is_some()
+            && let Ok(status) = backend.status(project, ctx.lane()?.as_ref()).await
+        {
+            state.keep_budget_of(status.execution);
+        }
         let mut result = load::result(backend, latest.as_ref());
         let mut text =
             backend.banner(ctx, "COCKPIT", "Return to cockpit - resume flight from waypoint");
@@ -38,7 +44,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
             result["projects"] = projects.iter().map(row).collect();
             render_list(&mut text, &projects);
         } else {
-            load::announce(ctx, backend, latest.as_ref());
+            load::announce(ctx, backend, latest.as_ref()).await;
             checkpoint::loaded(&mut text, latest.as_ref(), &backend.viewer(ctx)?);
         }
         backend.dashboard_link(project, &mut text);

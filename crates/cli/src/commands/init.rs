@@ -5,6 +5,7 @@ use autopilot_detect::{BaseUrl, DetectError, Flags, Logins};
 use autopilot_store_local::files::StateDir;
 use serde_json::json;
 
+use crate::backend::local;
 use crate::commands::hook;
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
@@ -103,6 +104,9 @@ fn settle_tower(ctx: &Context, tower: &BaseUrl) -> CliResult {
         && Logins::load(&ctx.env.homes)?.for_origin(tower.url()).is_none()
     {
         ctx.out.notice(format_args!("Next, store your token: autopilot login {tower}"));
+    }
+    if local::has_history(ctx) {
+        ctx.out.notice("This project has local history. To carry it to the tower: autopilot sync");
     }
     Ok(())
 }

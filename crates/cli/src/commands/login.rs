@@ -46,14 +46,20 @@ pub(crate) fn run_with(
 ) -> CliResult {
     let url = match args.address.or(args.url).or_else(|| ctx.global.tower.clone()) {
         Some(url) => url,
-        None => ctx.env.var("AUTOPILOT_URL").ok_or_else(no_address)?.parse()?,
+        None => ctx.env.var("AUTOPILOT_URL").ok_or_else(|| no_address(ctx))?.parse()?,
     };
     if !args.allow_http {
         check_transport(&ctx.env, url.url())?;
     }
     let given = args.token.or_else(|| ctx.env.var("AUTOPILOT_TOKEN").map(Into::into));
     let token = clean(&given.map_or_else(|| read_token(&url), Ok)?)?;
-    let user = tower::runtime()?.block_on(check(&url, &token))?;
+    let user = tower::runtime()?.block_on(check(&url, &token)).map_err(|error| {
+        if error.exit != Exit::Unavailable || url.url().path() == "/" {
+            return error;
+        }
+        let origin = url.url().origin().ascii_serialization();
+        error.hint(format!("a Control Tower's address has no path: try {origin}"))
+    })?;
 
     let allowed_before =
         Logins::load(&ctx.env.homes)?.for_origin(url.url()).is_some_and(|login| login.allow_http);
@@ -64,15 +70,26 @@ pub(crate) fn run_with(
     ctx.out.result(&json!({ "url": url, "user": user }), |text| {
         let name = user.as_ref().map(|user| format!(" as {user}")).unwrap_or_default();
         text.line(format_args!("Logged in to {url}{name}."));
+        if ctx.project_tower().as_ref() == Some(&url) {
+            text.line("This project keeps its flight state there.");
+            return;
+        }
         text.line(format_args!(
             "A login selects no tower for flight state. To keep a project's state there, run `autopilot init --tower {url}` in it."
         ));
     })
 }
 
-fn no_address() -> CliError {
+fn no_address(ctx: &Context) -> CliError {
+    let example = "give its address, as in `autopilot login https://tower.example`";
     CliError::new(Exit::Usage, "no tower was named")
-        .hint("give its address, as in `autopilot login https://tower.example`")
+        .hint(project_hint(ctx).as_deref().unwrap_or(example))
+}
+
+/// How to log in to the project's tower. It is only offered, since a clone must not choose where a token goes.
+pub(crate) fn project_hint(ctx: &Context) -> Option<String> {
+    let url = ctx.project_tower()?;
+    Some(format!("this project names a tower; if it is yours, run `autopilot login {url}`"))
 }
 
 fn read_token(url: &BaseUrl) -> CliResult<SecretString> {

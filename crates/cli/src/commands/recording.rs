@@ -33,25 +33,28 @@ pub(crate) fn parse_time(text: Option<&str>) -> CliResult<Option<jiff::Timestamp
     text.map(|text| Ok(time::parse_since(text, time::now(), &zone::checked()?)?)).transpose()
 }
 
-/// Stores `record`. Only a checkpoint says so, unless JSON was asked for.
+/// Stores `record` in the detected back end.
 pub(crate) fn store(ctx: &Context, record: Record) -> CliResult {
     record.check()?;
+    backend::with(ctx, async |backend| store_in(ctx, backend, record).await)
+}
+
+/// Stores `record`. Only a checkpoint says so, unless JSON was asked for.
+pub(crate) async fn store_in(ctx: &Context, backend: &Backend, record: Record) -> CliResult {
     let is_checkpoint = matches!(record, Record::Checkpoint(_));
-    backend::with(ctx, async |backend: &Backend| {
-        let written = backend.write(record).await?;
-        if is_checkpoint && !written.queued {
-            ctx.out.notice(match backend.is_tower() {
-                true => "Checkpoint saved via Control Tower",
-                false => "State saved locally",
-            });
-        }
-        let mut result = json!({ "source": backend.source(), "id": written.id });
-        if written.queued {
-            result["queued"] = true.into();
-        }
-        if let Some(path) = &written.path {
-            result["path"] = path.to_string_lossy().into();
-        }
-        ctx.out.result(&result, |_| {})
-    })
+    let written = backend.write(record).await?;
+    if is_checkpoint && !written.queued {
+        ctx.out.notice(match backend.is_tower() {
+            true => "Checkpoint saved via Control Tower",
+            false => "State saved locally",
+        });
+    }
+    let mut result = json!({ "source": backend.source(), "id": written.id });
+    if written.queued {
+        result["queued"] = true.into();
+    }
+    if let Some(path) = &written.path {
+        result["path"] = path.to_string_lossy().into();
+    }
+    ctx.out.result(&result, |_| {})
 }

@@ -1,6 +1,6 @@
 //! `autopilot serve`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use autopilot_server::{LogFormat, Server, Settings, Sources, StartError, database};
 use secrecy::ExposeSecret;
@@ -66,6 +66,22 @@ impl Place {
             data_folder: &ctx.env.homes.data,
             flags: given(flags).unwrap_or_else(|| json!({})),
         })?)
+    }
+
+    /// These flags as words for a shell in any folder, with no password.
+    fn words(&self) -> Vec<String> {
+        let absolute = |path: &Path| {
+            std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
+        };
+        let database = self.database.as_deref().map(|location| match database::is_path(location) {
+            true => absolute(Path::new(location)),
+            false => database::without_password(location).unwrap_or_else(|| "URL".to_owned()),
+        });
+        let flags = [("--database", database), ("--config", self.config.as_deref().map(absolute))];
+        let words = |(flag, value): (&str, Option<String>)| {
+            Some([flag.to_owned(), shlex::try_quote(&value?).ok()?.into_owned()])
+        };
+        flags.into_iter().filter_map(words).flatten().collect()
     }
 }
 
@@ -136,7 +152,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         let server = Server::start(settings).await?;
         // Caught before the tower says that it is ready, since a signal may follow at once.
         let mut signals = Signals::catch().map_err(|error| CliError::new(Exit::Failed, error))?;
-        announce(ctx, &server, &database)?;
+        announce(ctx, &server, &database, &args.place)?;
         let (stop, told) = tokio::sync::oneshot::channel::<()>();
         let impatience = async {
             signals.next().await;
@@ -153,7 +169,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     outcome
 }
 
-fn announce(ctx: &Context, server: &Server, database: &str) -> CliResult {
+fn announce(ctx: &Context, server: &Server, database: &str, place: &Place) -> CliResult {
     let (url, listening) = (server.url(), server.listening());
     let link = server.first_link().map(|link| link.url.expose_secret());
     let started =
@@ -167,7 +183,8 @@ fn announce(ctx: &Context, server: &Server, database: &str) -> CliResult {
         if let Some(link) = link {
             text.line("\nSign in as `admin` (works once, for 30 minutes):");
             text.push("  ").styled(style::ACCENT, link).line("\n\nThen add the team:");
-            text.line("  autopilot admin user add NAME");
+            text.push("  autopilot admin user add NAME");
+            text.line(place.words().iter().flat_map(|word| [" ", word]).collect::<String>());
         }
     })
 }

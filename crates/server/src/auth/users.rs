@@ -143,7 +143,7 @@ impl Accounts {
         self.db.try_write(statements).await?.map(|_| token).ok_or_else(|| {
             let name = user.name;
             ApiError::conflict(format!(
-                "there is a user `{name}` already: for another token, run `autopilot admin token create {name}`"
+                "there is a user `{name}` already: for another token, run `autopilot admin token create {name} --scope all`"
             ))
         })
     }

@@ -73,3 +73,18 @@ pub fn describe(location: &str) -> String {
         },
     )
 }
+
+/// A URL that [`open`] has accepted, with all that is needed to connect but the password.
+pub fn without_password(location: &str) -> Option<String> {
+    let given = url::Url::parse(location).ok()?;
+    let mut url = given.clone();
+    if url.password().is_some() {
+        url.set_password(None).ok()?;
+    }
+    url.set_fragment(None);
+    url.set_query(None);
+    for (name, value) in given.query_pairs().filter(|(name, _)| name != "password") {
+        url.query_pairs_mut().append_pair(&name, &value);
+    }
+    Some(url.into())
+}

@@ -21,9 +21,16 @@ const LOCK: &str = ".lock";
 /// A clone can bring a link along, but can't put this file where that leads.
 const TRUSTED_LINKS: &str = ".trusted-links";
 
-/// What git must be told: to keep both sides of a log, and to pass over locks and half-written files.
+/// What git must be told: to keep both sides of a log, in any letter case, and to pass over locks and
+/// half-written files.
 const GIT_RULES: [(&str, &[&str]); 2] = [
-    (".gitattributes", &["progress.md merge=union", "token-usage.md merge=union"]),
+    (
+        ".gitattributes",
+        &[
+            "[Pp][Rr][Oo][Gg][Rr][Ee][Ss][Ss].[Mm][Dd] merge=union",
+            "[Tt][Oo][Kk][Ee][Nn]-[Uu][Ss][Aa][Gg][Ee].[Mm][Dd] merge=union",
+        ],
+    ),
     (".gitignore", &[LOCK, TRUSTED_LINKS, ".*.md.??????"]),
 ];
 

@@ -208,6 +208,12 @@ impl HttpLink {
             StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST => {
                 return match Message::parse(&body).ok().and_then(|message| message.error) {
                     Some(error) => Failure::Rpc(error),
+                    None if status == StatusCode::NOT_FOUND && self.url.path() != "/mcp" => {
+                        Failure::Stale(StoreError::Unreachable(format!(
+                            "{words}: is this an MCP endpoint? A Control Tower's address has no path: try {}",
+                            self.url.origin().ascii_serialization()
+                        )))
+                    }
                     None => Failure::Stale(StoreError::Unreachable(format!(
                         "{words}: is this an MCP endpoint?"
                     ))),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use autopilot_core::{Endpoint, StoreError, StoreResult};
+use autopilot_core::{Endpoint, Invalid, StoreError, StoreResult};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
@@ -29,16 +29,17 @@ pub async fn check_token(
         .bearer_auth(token.expose_secret())
         .timeout(timeout)
         .send();
-    match asked.await {
+    let is_absent = match asked.await {
         Err(error) if error.is_timeout() => return Err(unreachable(super::silence(timeout))),
         Err(error) => return Err(unreachable(crate::describe_error(&error))),
         Ok(response) if response.status().is_success() => {
             if let Ok(me) = response.json::<Me>().await {
                 return Ok(Some(me.user));
             }
+            false
         }
-        Ok(_) => {}
-    }
+        Ok(response) => response.status() == reqwest::StatusCode::NOT_FOUND,
+    };
     // Any other server is judged by its MCP endpoint, which also tells one kind of refusal from another.
     let url = format!("{address}/mcp").parse().map_err(|error| unreachable(format!("{error}")))?;
     let headers =
@@ -46,5 +47,15 @@ pub async fn check_token(
     let options =
         TowerOptions { timeout, ..TowerOptions::new(Endpoint::Http { url, headers }, address) };
     let tower = TowerStore::new(options).map_err(|error| unreachable(error.to_string()))?;
-    Ok(tower.probe().await?.user)
+    match tower.probe().await {
+        // A server is up, so the fault is in the address.
+        Err(StoreError::Unreachable(_)) if is_absent && base.path() != "/" => {
+            Err(Invalid(format!(
+                "there is no tower at {address} (HTTP 404). A tower's address has no path: try {}",
+                base.origin().ascii_serialization()
+            ))
+            .into())
+        }
+        probed => Ok(probed?.user),
+    }
 }

@@ -20,6 +20,9 @@ pub(super) async fn restore(file: &Path, settings: &Settings, ctx: &Context) -> 
     // A mistyped name must not leave a new database behind.
     file.metadata().map_err(StoreError::io(file))?;
     let rows = database::restore(&open(ctx, settings, true).await?, file).await.map_err(error)?;
+    ctx.out.warn(
+        "tokens revoked and users disabled since the backup work again: check `autopilot admin token list`",
+    );
     report("Restored", rows, "from", file, ctx)
 }
 

@@ -98,7 +98,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     })
 }
 
-/// Opens the tower's database. A mistyped path must not pass for a tower with nothing in it.
+/// Opens the tower's database, and says which. A mistyped path must not pass for a tower with nothing in it.
 async fn open(ctx: &Context, settings: &Settings, may_create: bool) -> CliResult<Db> {
     let location = settings.database.expose_secret();
     let is_new = database::is_path(location) && !Path::new(location).exists();
@@ -110,9 +110,10 @@ async fn open(ctx: &Context, settings: &Settings, may_create: bool) -> CliResult
         .hint("give the `--database` or `--config` that `autopilot serve` was given"));
     }
     let db = database::open(location).await.map_err(database_error)?;
-    if is_new {
-        ctx.out.notice(format_args!("Made a new tower's database at {location}"));
-    }
+    ctx.out.notice(match is_new {
+        true => format!("Made a new tower's database at {location}"),
+        false => format!("Database: {}", database::describe(location)),
+    });
     Ok(db)
 }
 

@@ -137,9 +137,12 @@ impl From<BridgeError> for CliError {
                 return StoreError::Unreachable(cause.clone()).into();
             }
             BridgeError::TokenRefused(cause) => {
-                return Self::new(Exit::TokenRefused, format!("the tower refused the token: {cause}"))
-                    .hint("ask an admin for a new one: autopilot admin token create USER --scope bridge:connect")
-                    .hint("store it with `autopilot bridge login URL`");
+                return Self::new(
+                    Exit::TokenRefused,
+                    format!("the tower refused the token: {cause}"),
+                )
+                .hint("ask an admin for a new one: autopilot admin token create USER --scope all")
+                .hint("store it with `autopilot bridge login URL`");
             }
             BridgeError::Replaced { identity } => (
                 Exit::Failed,

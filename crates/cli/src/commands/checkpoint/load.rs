@@ -5,9 +5,9 @@ use autopilot_core::{Checkpoint, CheckpointQuery, StoreError};
 use serde_json::{Value, json};
 
 use super::list::search;
-use crate::backend::{self, Backend};
+use crate::backend::{self, Backend, local};
 use crate::context::Context;
-use crate::error::CliResult;
+use crate::error::{CliError, CliResult};
 use crate::output::checkpoint;
 
 #[derive(Debug, clap::Args)]
@@ -23,13 +23,27 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     backend::with(ctx, async |backend| {
         let found = match &args.id {
             Some(id) => Some(named(backend, id).await?),
-            None => backend.load(ctx.lane()?.as_ref()).await?,
+            None => latest(ctx, backend).await?,
         };
-        announce(ctx, backend, found.as_ref());
+        announce(ctx, backend, found.as_ref()).await;
         let viewer = backend.viewer(ctx)?;
         ctx.out.result(&result(backend, found.as_ref()), |text| {
             checkpoint::loaded(text, found.as_ref(), &viewer)
         })
+    })
+}
+
+/// The checkpoint to resume from. If the tower can't give it, the error tells of one in the outbox.
+pub(crate) async fn latest(ctx: &Context, backend: &Backend) -> CliResult<Option<Checkpoint>> {
+    let lane = ctx.lane()?;
+    backend.load(lane.as_ref()).await.map_err(|error| {
+        match backend.offline_checkpoint(lane.as_ref()) {
+            Ok(Some((queued, true))) => CliError::from(error).hint(format!(
+                "a checkpoint ({}) is waiting in the outbox: `autopilot sync --list --json` shows it",
+                checkpoint::position(&queued.state)
+            )),
+            _ => error.into(),
+        }
     })
 }
 
@@ -44,9 +58,17 @@ pub(super) async fn named(backend: &Backend, name: &str) -> CliResult<Checkpoint
     Ok(found.ok_or_else(|| StoreError::NotFound(format!("no checkpoint `{}`", excerpt(name))))?)
 }
 
-pub(crate) fn announce(ctx: &Context, backend: &Backend, found: Option<&Checkpoint>) {
-    if backend.is_tower() && found.is_some() {
+/// Says that a checkpoint came from a tower, or that the tower lacks the one that is here.
+pub(crate) async fn announce(ctx: &Context, backend: &Backend, found: Option<&Checkpoint>) {
+    if !backend.is_tower() {
+        return;
+    }
+    if found.is_some() {
         ctx.out.notice("Checkpoint loaded from Control Tower");
+    } else if local::has_checkpoint(ctx).await {
+        ctx.out.notice(
+            "This project has a local checkpoint. To carry it to the tower: autopilot sync",
+        );
     }
 }
 

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use autopilot_core::{Checkpoint, Record, State, StateList, text};
+use autopilot_core::{Checkpoint, Lane, Record, State, StateList, text};
 use serde_json::{Map, Value};
 
+use crate::backend::{self, Backend};
 use crate::commands::recording::{self, Identity};
 use crate::context::Context;
 use crate::error::{CliError, CliResult, Exit};
@@ -18,8 +19,10 @@ const MAX_INPUT_BYTES: u64 = 16 * State::MAX_BYTES as u64;
 #[command(after_help = "A save replaces the whole state: repeat what still holds.
 
 Example:
-  autopilot checkpoint save --phase 03-api --task 03.2 --decision \"Page with cursors\" --next \"Write the tests\"
-  autopilot checkpoint load --json | jq .state | autopilot checkpoint save --state - --task 03.3")]
+  autopilot checkpoint save --phase 03-api --task 03.2 \\
+    --decision \"Page with cursors\" --next \"Write the tests\"
+  autopilot checkpoint load --json | jq .state |
+    autopilot checkpoint save --state - --task 03.3")]
 pub(crate) struct Args {
     /// The phase under way
     #[arg(long, required_unless_present = "state")]
@@ -80,7 +83,36 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
         context_usage_pct: args.context,
         hold: args.hold,
     };
-    recording::store(ctx, Record::Checkpoint(checkpoint))
+    // Whoever gives a whole state, or an earlier time, isn't going on from the last checkpoint.
+    let goes_on = args.state.is_none() && checkpoint.stamp.is_fresh();
+    let is_empty = |list: &StateList| goes_on && checkpoint.state.list(*list).is_empty();
+    let empty: Vec<_> = StateList::ALL.into_iter().filter(is_empty).collect();
+    let (lane, record) = (checkpoint.stamp.lane.clone(), Record::Checkpoint(checkpoint));
+    record.check()?;
+    backend::with(ctx, async |backend| {
+        let left_out = left_out(backend, lane.as_ref(), &empty).await;
+        recording::store_in(ctx, backend, record).await?;
+        left_out.iter().for_each(|notice| ctx.out.notice(notice));
+        Ok(())
+    })
+}
+
+/// Tells of what the lane's last checkpoint has in the lists that are now `empty`. It calls no tower.
+async fn left_out(backend: &Backend, lane: Option<&Lane>, empty: &[StateList]) -> Option<String> {
+    let last = match empty {
+        [] => return None,
+        _ if backend.is_tower() => backend.offline_checkpoint(lane).ok()??.0,
+        _ => backend.load(lane).await.ok()??,
+    };
+    let counts = empty.iter().map(|&list| (list.key(), last.state.list(list).len()));
+    let lists: Vec<_> = counts
+        .filter(|&(_, count)| count > 0)
+        .map(|(key, count)| format!("{key} ({count})"))
+        .collect();
+    (last.stamp.lane.as_ref() == lane && !lists.is_empty()).then(|| {
+        let (lists, id) = (lists.join(", "), last.stamp.id);
+        format!("Not carried over: {lists}. To see them: autopilot checkpoint load {id}")
+    })
 }
 
 fn read_state(path: &Path) -> CliResult<Map<String, Value>> {

@@ -152,7 +152,7 @@ pub(super) async fn share(args: Share, shared: bool, tower: &Client, out: Output
                 "They can call only what your laptop grants: autopilot bridge grant {user} SERVER"
             ));
         } else {
-            text.line(format_args!("`{slug}` isn't shared with {user}."));
+            text.line(format_args!("`{slug}` is no longer shared with {user}."));
         }
     })
 }

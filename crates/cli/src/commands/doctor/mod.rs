@@ -6,14 +6,15 @@ mod tower;
 
 use std::fmt::Display;
 
-use autopilot_core::{CheckpointQuery, CostQuery};
+use autopilot_core::{CheckpointQuery, CostQuery, time};
 use autopilot_detect::Detection;
+use autopilot_store_local::ledger::Ledger;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::backend::{self, Backend};
 use crate::context::Context;
-use crate::error::{CliError, CliResult, Exit};
+use crate::error::{CliError, CliResult, DISCARD, Exit};
 use crate::output::style;
 
 #[derive(Debug, clap::Args)]
@@ -89,6 +90,7 @@ pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
     {
         checks.fail("back end", error);
     }
+    home(ctx, &mut checks);
     agents::check(ctx, detection.as_ref(), &mut checks);
 
     let Checks(checks) = checks;
@@ -112,6 +114,7 @@ pub(crate) fn run(_: Args, ctx: &Context) -> CliResult {
 fn config(ctx: &Context, checks: &mut Checks) -> Option<Detection> {
     let read = || {
         ctx.prices()
+            .and_then(|_| ctx.budget())
             .and_then(|_| Ok(autopilot_detect::detect(&ctx.env, &ctx.workspace, &ctx.flags())?))
     };
     let detection = read().map_err(|error| checks.fail("config", error)).ok()?;
@@ -130,6 +133,16 @@ fn config(ctx: &Context, checks: &mut Checks) -> Option<Detection> {
     Some(detection)
 }
 
+/// Only a write shows whether the ledger can be written. Saving and resuming work without it.
+fn home(ctx: &Context, checks: &mut Checks) {
+    let now = time::now().to_string();
+    if let Err(error) = Ledger::open(&ctx.env.homes.data).and_then(|it| it.put("doctor", &now)) {
+        let CliError { cause, hints, .. } = error.into();
+        let lost = "checkpoint history, `cost import`, the outbox and hooks' budgets won't work";
+        checks.warn("home", format_args!("{cause}, so {lost}"), hints.join("; "));
+    }
+}
+
 async fn back_end(ctx: &Context, detection: &Detection, checks: &mut Checks) -> CliResult {
     let backend = Backend::open(ctx, detection)?;
     match &detection.tower {
@@ -144,7 +157,9 @@ async fn back_end(ctx: &Context, detection: &Detection, checks: &mut Checks) -> 
         Ok(waiting) if waiting.is_empty() => checks.ok("outbox", "nothing is waiting"),
         Ok(waiting) => {
             let fix = match detection.tower {
-                Some(_) => "run `autopilot sync` when the tower is up",
+                Some(_) => &format!(
+                    "run `autopilot sync`, which needs the tower and a role and token that may write; {DISCARD}"
+                ),
                 None => {
                     "run `autopilot sync --tower URL`, or `autopilot sync --local` to keep runs in their folders"
                 }

@@ -25,7 +25,7 @@ pub(super) async fn check(ctx: &Context, backend: &Backend, named: &Tower, check
         Err(StoreError::TokenRefused(_) | StoreError::Forbidden(_)) => (
             1,
             format!(
-                "get a token from an admin (`autopilot admin token create`), then run `autopilot login {address}`"
+                "get a token from an admin (`autopilot admin token create USER --scope all`), then run `autopilot login {address}`"
             ),
         ),
         Err(_) => (

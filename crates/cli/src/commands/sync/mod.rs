@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::backend::{self, Backend};
 use crate::context::Context;
-use crate::error::{CliError, CliResult, Exit};
+use crate::error::{CliError, CliResult, DISCARD, Exit};
 use crate::output::{Align, Table};
 
 /// More reasons than this would bury the result.
@@ -112,7 +112,10 @@ fn report(ctx: &Context, backend: &Backend, done: Done, outcome: CliResult) -> C
     }
     let (sent_count, pending) = (thousands(sent as u64), thousands(waiting.pending));
     outcome.map_err(|error| {
-        error.hint(format!("nothing is lost: {sent_count} sent, and {pending} still in the outbox"))
+        let is_refused = error.exit == Exit::TokenRefused && waiting.pending > 0;
+        let error = error
+            .hint(format!("nothing is lost: {sent_count} sent, and {pending} still in the outbox"));
+        if is_refused { error.hint(DISCARD) } else { error }
     })?;
     let result = json!({
         "source": backend.source(),

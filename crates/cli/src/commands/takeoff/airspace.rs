@@ -280,7 +280,9 @@ impl Airspace<'_, '_> {
             .await?
             .map(|last| last.state)
             .unwrap_or_default();
-        let state = waypoint::state(&last, of_routes, self.schedule, &self.remembered)?;
+        let goes_on = hold || self.schedule.first_undone().is_some();
+        let budget = goes_on.then_some(&self.remembered);
+        let state = waypoint::state(&last, of_routes, self.schedule, budget)?;
         let checkpoint = Checkpoint {
             commit: ctx.workspace.commit(),
             hold,

@@ -26,8 +26,9 @@ use crate::output::Text;
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Each route in .autopilot/phases is one run of AGENT, with its prompt on stdin. With no plan, AGENT runs
-once. With no AGENT, this opens a flight and shows what is next.
+    after_help = "Each route in .autopilot/phases is one run of AGENT, with its prompt on stdin.
+With no plan, AGENT runs once.
+With no AGENT, this opens a flight and shows what is next.
 
 Example:
   autopilot takeoff --dry-run
@@ -66,6 +67,8 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
     if args.pilot {
         return pilot::run(ctx, &args.agent);
     }
+    // A budget that can't be read is refused before any flight is opened.
+    ctx.budget()?;
     let plan = autopilot_store_local::plan::read(ctx.workspace.root())?;
     backend::with(ctx, async |backend| {
         let from = first_phase(&args, &plan)?;
@@ -83,7 +86,7 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
 
         let project =
             if args.dry_run { backend.project().await? } else { Some(backend.registered().await?) };
-        let status = backend.status(project, ctx.lane()?.as_ref()).await?;
+        let mut status = backend.status(project, ctx.lane()?.as_ref()).await?;
         let mut schedule = schedule(&plan.finished(&status.tasks))?;
         let execution = match project.filter(|_| !args.dry_run) {
             Some(project) => {
@@ -121,6 +124,8 @@ pub(crate) fn run(args: Args, ctx: &Context) -> CliResult {
                     args.limits.resolve(ctx, flight.id, status.checkpoint.as_ref())?;
                     ctx.out.notice("These limits hold for this flight's takeoffs. An agent that you start yourself is held only to `budget:` in .autopilot/config.yaml.");
                 }
+                let open = execution.or(status.execution);
+                status.checkpoint.iter_mut().for_each(|last| last.state.keep_budget_of(open));
                 view::what_is_next(
                     &args,
                     &schedule,

@@ -18,7 +18,7 @@ pub(super) fn state(
     last: &State,
     of_routes: &[State],
     schedule: &Schedule<'_>,
-    budget: &FlightBudget,
+    budget: Option<&FlightBudget>,
 ) -> Result<State, Invalid> {
     let mut decisions = last.items(StateList::Decisions);
     for decision in of_routes.iter().flat_map(|state| state.items(StateList::Decisions)) {
@@ -29,6 +29,9 @@ pub(super) fn state(
     let mut blockers = last.items(StateList::Blockers);
     blockers.retain(|blocker| !blocker.as_str().is_some_and(|text| text.starts_with(BLOCKER)));
     blockers.extend(schedule.routes().filter_map(|(route, state)| match state {
+        RouteState::Failed if !route.is_planned() => {
+            Some(json!(format!("{BLOCKER}the agent failed")))
+        }
         RouteState::Failed => Some(json!(format!("{BLOCKER}{} failed", route.task()))),
         RouteState::Waiting => {
             Some(json!(format!("{BLOCKER}{} waits for your word", route.task())))
@@ -51,8 +54,8 @@ pub(super) fn state(
     }
     fields.insert(StateList::Decisions.key().into(), decisions.into());
     fields.insert(StateList::Blockers.key().into(), blockers.into());
-    match budget.changed {
-        Some(_) => fields.insert(FlightBudget::KEY.into(), json!(budget)),
+    match budget.filter(|budget| budget.changed.is_some()) {
+        Some(budget) => fields.insert(FlightBudget::KEY.into(), json!(budget)),
         None => fields.shift_remove(FlightBudget::KEY),
     };
     fields.try_into()
