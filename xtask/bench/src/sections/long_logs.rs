@@ -1,6 +1,7 @@
 //! Commands that may have to read a whole log, beside `grep` reading the same file.
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::project;
@@ -9,17 +10,21 @@ use crate::measure::{self, race};
 use crate::report::{Report, Target};
 use crate::support::Sandbox;
 
-const RECORDS: usize = 100_000;
+const RECORDS: i32 = 100_000;
+
+/// The time that the records are spread over.
+const PERIOD: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 pub(super) fn run(report: &mut Report) -> Result<()> {
     let sandbox = project();
     fill(&sandbox, "activity_log", |step| json!({ "message": format!("Finished step {step}.") }))?;
     let cost = json!({ "model": "claude-sonnet-4-5", "input_tokens": 900, "output_tokens": 80 });
     fill(&sandbox, "cost_record", |_| cost.clone())?;
-    let reads: [(_, &[&str], _, _); 3] = [
+    let reads: [(_, &[&str], _, _); 4] = [
         ("log --grep", &["log", "--grep", "step 7."], "Finished step 7.", "progress.md"),
         ("cost report", &["cost", "report", "--csv"], "90000000", "token-usage.md"),
         ("altitude", &["altitude"], "$390", "token-usage.md"),
+        ("statusline", &["statusline"], "$390", "token-usage.md"),
     ];
     for (name, args, expected, log) in reads {
         let (mut ours, mut grep) = (sandbox.command(args), sandbox.program("grep"));
@@ -34,7 +39,12 @@ pub(super) fn run(report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn fill(sandbox: &Sandbox, tool: &str, arguments: impl Fn(usize) -> Value) -> Result<()> {
+fn fill(sandbox: &Sandbox, tool: &str, arguments: impl Fn(i32) -> Value) -> Result<()> {
     let mut server = StdioMcp::start(&mut sandbox.command(&["mcp"]))?;
-    (0..RECORDS).try_for_each(|step| server.call(&Call::new(tool, arguments(step), "id")))
+    let start = Timestamp::now() - PERIOD;
+    (0..RECORDS).try_for_each(|step| {
+        let mut arguments = arguments(step);
+        arguments["created_at"] = json!(start + PERIOD / RECORDS * step);
+        server.call(&Call::new(tool, arguments, "id"))
+    })
 }

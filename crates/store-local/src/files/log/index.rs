@@ -59,6 +59,11 @@ pub(super) fn save(path: &Path, log: &File, blocks: &[Block]) -> Option<()> {
         bytes.extend(block.newest.to_le_bytes());
     }
     bytes.extend(fingerprint(log, blocks.last()?.bytes.end)?.to_le_bytes());
+    write(path, &bytes)
+}
+
+/// Writes a file that only saves time, and that its reader checks.
+pub(super) fn write(path: &Path, bytes: &[u8]) -> Option<()> {
     std::fs::create_dir_all(path.parent()?).ok()?;
     std::fs::write(path, bytes).ok()
 }

@@ -8,7 +8,9 @@ mod blocks;
 mod dating;
 mod index;
 pub(super) mod progress;
+pub(super) mod seen;
 mod sieve;
+pub(super) mod summaries;
 pub(super) mod token_usage;
 mod written_costs;
 mod written_progress;
@@ -50,6 +52,8 @@ fn line(stamp: &Stamp, body: &str) -> String {
 /// One of our lines. Most that are read are not wanted whole, so nothing is copied yet.
 struct Own<'a> {
     at: Timestamp,
+    /// Whether `at` is the same for a reader in any zone. An edit may have left it without one.
+    is_absolute: bool,
     body: &'a str,
     mark: LineMark<'a>,
 }
@@ -76,9 +80,11 @@ fn parse_line(line: &str) -> Option<Own<'_>> {
         .strip_suffix("-->")?;
     let (time, rest) = line.split_at_checked(memchr::memchr(b'`', line.as_bytes())?)?;
     let (body, mark) = rest.split_at_checked(memchr::memrchr(b'<', rest.as_bytes())?)?;
+    let absolute = time.parse().ok();
     Some(Own {
         mark: serde_json::from_str(mark.strip_prefix("<!--")?).ok()?,
-        at: time.parse().ok().or_else(|| super::values::time(time)?.instant())?,
+        at: absolute.or_else(|| super::values::time(time)?.instant())?,
+        is_absolute: absolute.is_some(),
         body: body.strip_prefix('`')?.trim(),
     })
 }

@@ -1,7 +1,6 @@
-use std::collections::HashSet;
-
 use autopilot_core::{
-    CostOrigin, CostRecord, Entry, EntryKind, LogQuery, Money, PageQuery, Status, Tokens,
+    CostOrigin, CostQuery, CostRecord, Entry, EntryKind, LogQuery, Money, PageQuery, ProjectId,
+    Status, Tokens,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -55,8 +54,11 @@ fn in_pages(folder: &StateDir, size: usize) -> Vec<Entry> {
 
 fn costs_in(folder: &StateDir) -> Vec<CostRecord> {
     let mut costs = Vec::new();
-    token_usage::read(folder, &mut HashSet::new(), &|_| true, &drop, |cost| costs.push(cost))
-        .unwrap();
+    let all = CostQuery::all_of(ProjectId::generate());
+    token_usage::read(folder, &all, &mut seen::Seen::default(), None, &drop, |cost| {
+        costs.push(cost)
+    })
+    .unwrap();
     costs
 }
 

@@ -1,21 +1,23 @@
 //! `token-usage.md`: the costs that commands and tools recorded.
 
-use std::collections::HashSet;
-
 use autopilot_core::text::{self, excerpt, thousands};
 use autopilot_core::{
-    CostOrigin, CostRecord, Receipt, RecordId, Stamp, StoreError, StoreResult, Tokens,
+    CostOrigin, CostQuery, CostRecord, Receipt, Stamp, StoreError, StoreResult, Tokens,
 };
-use jiff::Timestamp;
 
 use super::append::check_head;
 use super::blocks::{self, Start};
+use super::seen::Seen;
+use super::summaries::Summaries;
 use super::written_costs::WrittenCosts;
 use super::{Own, Piece, line, scan};
 use crate::files::markdown::{cells, escape, unescape};
 use crate::files::{StateDir, values};
 
 const NAME: &str = "token-usage.md";
+
+/// A shorter log is parsed too quickly for summaries to be worth a file.
+const LONG_BYTES: u64 = 256 * 1024;
 
 /// What follows each count, in the order of [`Tokens::counts`].
 const UNITS: [&str; 5] = [" in", " out", " cache read", " cache write 5m", " cache write 1h"];
@@ -64,16 +66,21 @@ pub(super) fn parse_body(stamp: Stamp, body: &str) -> Result<CostRecord, &str> {
     })
 }
 
-/// Hands over each cost of a wanted time whose id isn't in `seen`, and warns of each value that can't be read.
+/// Hands over each cost of the query's period whose id isn't in `seen`, and warns of each value that can't be read.
+///
+/// With `summaries`, most costs of a long log are counted there instead.
 pub(in crate::files) fn read(
     folder: &StateDir,
-    seen: &mut HashSet<RecordId>,
-    is_wanted: &dyn Fn(Timestamp) -> bool,
+    query: &CostQuery,
+    seen: &mut Seen,
+    summaries: Option<&mut Summaries>,
     warn: &dyn Fn(String),
     mut visit: impl FnMut(CostRecord),
 ) -> StoreResult<()> {
     let Some((path, file)) = folder.open(NAME)? else { return Ok(()) };
     let start = if check_head(&file, &path)? { Start::Never } else { Start::Own };
+    let mut summaries =
+        summaries.filter(|_| file.metadata().is_ok_and(|it| it.len() >= LONG_BYTES));
     let unreadable = |index: usize, value: &str| {
         let (path, line, value) = (path.display(), index + 1, excerpt(value));
         warn(format!(
@@ -81,10 +88,14 @@ pub(in crate::files) fn read(
         ));
     };
     let (mut written, mut lines) = (WrittenCosts::default(), 0);
-    let mut read_block = |bytes: &[u8]| {
+    let mut read_block = |bytes: &[u8], summaries: Option<&mut Summaries>| {
+        if let Some(count) = summaries.and_then(|known| known.stand_in(bytes, query, seen)) {
+            lines += count;
+            return;
+        }
         let above = lines;
         lines += scan(&text::decode(bytes), |before, piece| match piece {
-            Piece::Own(own) if !is_wanted(own.at) => _ = seen.insert(own.mark.id),
+            Piece::Own(own) if !query.covers(own.at) => _ = seen.insert(own.mark.id),
             Piece::Own(own @ Own { body, .. }) => match parse_body(own.stamp(), body) {
                 Ok(record) if seen.insert(record.stamp.id) => visit(record),
                 Ok(_) => {}
@@ -95,10 +106,11 @@ pub(in crate::files) fn read(
             }
         });
     };
-    let rest = blocks::read(&file, 0, start, |_, bytes| read_block(bytes));
-    read_block(&rest.map_err(StoreError::io(&path))?);
+    let rest =
+        blocks::read(&file, 0, start, |_, bytes| read_block(bytes, summaries.as_deref_mut()));
+    read_block(&rest.map_err(StoreError::io(&path))?, None);
     let is_new =
-        |record: &CostRecord| seen.insert(record.stamp.id) && is_wanted(record.stamp.created_at);
+        |record: &CostRecord| seen.insert(record.stamp.id) && query.covers(record.stamp.created_at);
     written.finish().into_iter().filter(is_new).for_each(visit);
     Ok(())
 }

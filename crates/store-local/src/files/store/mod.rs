@@ -80,8 +80,12 @@ impl LocalStore {
     }
 
     fn progress_log(&self, target: &Target) -> StoreResult<ProgressLog> {
+        ProgressLog::open(&target.folder, &self.log_map(target))
+    }
+
+    fn log_map(&self, target: &Target) -> PathBuf {
         let name = RecordId::derive(target.folder.path().as_os_str().as_encoded_bytes());
-        ProgressLog::open(&target.folder, &self.site.data_dir.join(format!("log-maps/{name}")))
+        self.site.data_dir.join(format!("log-maps/{name}"))
     }
 
     fn warn(&self, warning: String) {
