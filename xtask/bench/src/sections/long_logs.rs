@@ -18,10 +18,12 @@ const PERIOD: SignedDuration = SignedDuration::from_hours(90 * 24);
 pub(super) fn run(report: &mut Report) -> Result<()> {
     let sandbox = project();
     fill(&sandbox, "activity_log", |step| json!({ "message": format!("Finished step {step}.") }))?;
+    sandbox.run(&["activity", "Met a zebra"]).ok();
     let cost = json!({ "model": "claude-sonnet-4-5", "input_tokens": 900, "output_tokens": 80 });
     fill(&sandbox, "cost_record", |_| cost.clone())?;
-    let reads: [(_, &[&str], _, _); 4] = [
-        ("log --grep", &["log", "--grep", "step 7."], "Finished step 7.", "progress.md"),
+    let reads: [(_, &[&str], _, _); 5] = [
+        ("log --grep zebra", &["log", "--grep", "zebra"], "Met a zebra", "progress.md"),
+        ("log --grep 'step 7.'", &["log", "--grep", "step 7."], "Finished step 7.", "progress.md"),
         ("cost report", &["cost", "report", "--csv"], "90000000", "token-usage.md"),
         ("altitude", &["altitude"], "$390", "token-usage.md"),
         ("statusline", &["statusline"], "$390", "token-usage.md"),
