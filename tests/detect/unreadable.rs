@@ -77,3 +77,11 @@ fn an_entry_outside_mcp_servers_is_an_error() {
     }
     assert!(!sandbox.path(".autopilot").exists());
 }
+
+#[test]
+fn a_tower_in_the_users_settings_is_not_passed_over_when_they_dont_parse() {
+    let sandbox = Sandbox::new();
+    sandbox.write("~/autopilot/config.yaml", "tower: http://127.0.0.1:1\ntoken: abc\n");
+    sandbox.run(&["activity", "x"]).fails(7, "config.yaml:2");
+    assert!(!sandbox.path(".autopilot").exists());
+}

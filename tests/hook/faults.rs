@@ -45,7 +45,7 @@ fn a_typo_in_the_budget_or_the_prices_stops_only_what_needs_them() {
         .run(&["cost", "record", "--model=m", "--input-tokens=1", "--output-tokens=1"])
         .fails(7, "config.yaml:1");
 
-    for in_doubt in ["budget:\n  tower: http://127.0.0.1:1\n", "budget: { maxcost: 1 }\ntowr: x\n"]
+    for in_doubt in ["budget:\n  Tower: http://127.0.0.1:1\n", "budget: { maxcost: 1 }\ntowr: x\n"]
     {
         sandbox.write(".autopilot/config.yaml", in_doubt);
         sandbox.run(&["cockpit"]).fails(7, "config.yaml:2");

@@ -116,3 +116,20 @@ fn what_is_not_a_request_is_refused_with_its_cause() {
     );
     assert_eq!(tower.call("GET", "/mcp", &tower.admin_token, Value::Null).0, 405);
 }
+
+#[test]
+fn a_checkpoint_of_a_later_year_is_refused_unless_it_follows_one() {
+    let tower = Tower::start(&Sandbox::new());
+    let (token, project) = (&tower.admin_token, register(&tower));
+    let save = |at: &str| {
+        let arguments = json!({ "project_id": project, "state": {}, "created_at": at });
+        result(&tower, token, "checkpoint_save", arguments)
+    };
+    let just_after = "2099-01-01T00:00:00.000001Z";
+    assert!(failure(&save(just_after), "invalid").contains("is in the future"));
+
+    let replayed = json!({ "id": "01900000-0000-7000-8000-000000000009", "created_at": "2099-01-01T00:00:00Z", "state": {} });
+    let records = json!({ "project_id": project, "records": [{ "checkpoint": replayed }] });
+    result(&tower, token, "records_write", records);
+    assert!(save(just_after)["structuredContent"]["checkpoint_id"].is_string());
+}

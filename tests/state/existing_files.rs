@@ -205,6 +205,11 @@ fn the_front_matter_of_a_holding_pattern_is_yaml() {
         state(&sandbox),
         json!({"phase": "02", "plan": "One of three", "task": "2.10", "status": "it's paused"})
     );
+    sandbox.write(HOLD, "---\nphase: 03.2: it's paging # soon\ntask: Fix bug #12 in `read`\n---\n");
+    assert_eq!(
+        state(&sandbox),
+        json!({"phase": "03.2: it's paging", "task": "Fix bug #12 in `read`"})
+    );
     sandbox.write(HOLD, "---\nphase: 2\ntask: [open\n---\n");
     sandbox.run(&["cockpit"]).fails(1, "holding-pattern.md:3: the front matter is not valid YAML");
 

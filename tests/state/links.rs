@@ -66,6 +66,10 @@ fn a_linked_folder_is_written_once_the_user_trusts_that_link() {
     link(&sandbox, "~/état partagé");
     sandbox.run(&["trust", "--link", "--revoke"]).ok();
     is_refused(&sandbox);
+
+    std::fs::rename(sandbox.path("~/état partagé"), sandbox.path("~/moved")).unwrap();
+    sandbox.run(&["detect"]).fails(7, "a symbolic link that leads nowhere");
+    sandbox.run(&["--local", "log"]).fails(1, "a symbolic link that leads nowhere");
 }
 
 #[test]

@@ -38,9 +38,9 @@ impl Stamp {
     }
 
     /// Refuses a time that a caller gave, if it is still to come: [`Stamp::follow`] would date every
-    /// later checkpoint after it. A few minutes are allowed for another machine's clock.
-    pub fn check_past(&self) -> Result<(), Invalid> {
-        if self.created_at.duration_since(time::now()) > SignedDuration::from_mins(5) {
+    /// later checkpoint after it. `slack` allows for another machine's clock.
+    pub fn check_past(&self, slack: SignedDuration) -> Result<(), Invalid> {
+        if self.created_at.duration_since(time::now()) > slack {
             return Err(Invalid(format!(
                 "{:.0} is in the future: give a time that has passed, or none for now",
                 self.created_at

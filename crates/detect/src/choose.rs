@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::agent_config::{self, ENTRY_NAMES, Scope, Unreadable};
 use crate::entry::{Entry, NESTED, Target, is_switched_off, runs_our_server};
 use crate::files::{Access, read_text, replace_file};
+use crate::settings::mentions_a_tower;
 use crate::{BaseUrl, DetectError, Environment, Settings, Source, Tower, Workspace, trust};
 
 /// What the command line says about the back end.
@@ -183,9 +184,16 @@ impl Search<'_> {
 
     /// Whoever names a tower in their own `config.yaml` believes that their state goes there.
     fn refuse_users_tower(&self) -> Result<(), DetectError> {
-        // What else is wrong with that file is for the commands that need it to say.
-        let Ok(Some(entry)) = in_settings(&Settings::user_path(&self.env.homes)) else {
-            return Ok(());
+        let path = Settings::user_path(&self.env.homes);
+        let may_name_one = || {
+            let text = read_text(&path).ok().flatten().unwrap_or_default();
+            text.lines().any(|line| mentions_a_tower(line.split([':', '#']).next().unwrap_or(line)))
+        };
+        let entry = match in_settings(&path) {
+            Ok(Some(entry)) => entry,
+            Err(error) if may_name_one() => return Err(error),
+            // What else is wrong with that file is for the commands that need it to say.
+            _ => return Ok(()),
         };
         Err(DetectError::BadTower {
             place: entry.source.place(),

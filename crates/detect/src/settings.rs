@@ -78,7 +78,12 @@ impl Settings {
         if let Some(text) = read_text(path)? {
             return Self::parse(path, &text);
         }
-        // It may name a tower, so to pass over it would be a silent fall-back.
+        // Either may name a tower, so to pass over it would be a silent fall-back.
+        if let Some(link) = path.ancestors().take(2).find(|it| it.is_symlink() && !it.exists()) {
+            let cause =
+                "it is a symbolic link that leads nowhere: bring back what it led to, or remove it";
+            return Err(DetectError::io(link)(std::io::Error::other(cause)));
+        }
         let misnamed = path.with_extension("yml");
         if misnamed.is_file() {
             let reason = "settings are read only from `config.yaml`: rename this file".to_owned();
@@ -96,7 +101,7 @@ impl Settings {
         let Written { tower, budget, prices, allow_http } =
             Written::<Value, Value>::parse(path, text)?;
         // A `tower:` that is indented by mistake lands in the section above it.
-        if budget.iter().chain(&prices).any(|section| section.to_string().contains("tower")) {
+        if budget.iter().chain(&prices).any(|section| mentions_a_tower(&section.to_string())) {
             return Err(fault);
         }
         let budget = Written::<Budget, Value>::parse(path, text).map(|file| file.budget);
@@ -117,6 +122,11 @@ impl Settings {
             Some(format!("the {name} can't be used until this is put right: {}", fault?))
         })
     }
+}
+
+/// Whether settings that can't be read as they stand may have been meant to name a tower.
+pub(crate) fn mentions_a_tower(text: &str) -> bool {
+    text.to_lowercase().contains("tower")
 }
 
 /// The limits under `defaults` in the `config.json` of the Autopilot plugin for Claude Code.

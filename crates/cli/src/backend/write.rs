@@ -31,7 +31,7 @@ impl From<Receipt> for Written {
 impl Backend {
     /// Stores a record in this project. Every command's writes come through here.
     pub(crate) async fn write(&self, mut record: Record) -> CliResult<Written> {
-        record.stamp().check_past()?;
+        record.stamp().check_past(jiff::SignedDuration::from_mins(5))?;
         if let Record::Cost(cost @ CostRecord { phase: None, .. }) = &mut record {
             cost.phase = self.phase_of(&cost.stamp).await;
         }

@@ -198,6 +198,10 @@ impl StateDir {
             }
         };
         let metadata = check().map_err(StoreError::io(&path))?;
+        if metadata.is_none() {
+            // Behind a link that leads nowhere, the file may well exist.
+            self.link()?;
+        }
         Ok((path, metadata))
     }
 

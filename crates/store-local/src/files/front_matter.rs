@@ -1,5 +1,6 @@
 //! The YAML at the top of a route or a holding pattern.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -21,6 +22,18 @@ pub(crate) struct FrontMatter<'a> {
 /// One name for `depends_on`, `Depends-On` and `dependsOn`.
 fn key_name(key: &str) -> String {
     key.trim().to_lowercase().replace(['-', ' ', '_'], "")
+}
+
+/// Quotes a value that people write as prose, and that YAML would cut or refuse: `API: fix #12`.
+fn quote_prose(line: &str) -> Cow<'_, str> {
+    let Some((key, value)) = line.split_once(": ") else { return line.into() };
+    let value = value.split(" # ").next().unwrap_or(value).trim();
+    let has_number =
+        value.split(" #").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_prose = key.starts_with(char::is_alphabetic)
+        && value.starts_with(|c: char| c.is_alphanumeric() || c == '`')
+        && (has_number || value.contains(": ") || value.starts_with('`'));
+    if is_prose { format!("{key}: '{}'", value.replace('\'', "''")).into() } else { line.into() }
 }
 
 impl<'a> FrontMatter<'a> {
@@ -46,12 +59,12 @@ impl<'a> FrontMatter<'a> {
             .filter(|(yaml, _)| above == 0 || yaml.lines().any(is_key));
         let (yaml, before) = found.unwrap_or_default();
         // With the lines above it put back as blank ones, the parser counts lines as the file does.
-        let fields = yaml::spellings(&("\n".repeat(above + before) + &yaml)).map_err(|error| {
-            StoreError::Damaged {
-                path: path.to_owned(),
-                line: error.line,
-                reason: format!("the front matter is not valid YAML: {error}"),
-            }
+        let quoted: Vec<_> = yaml.lines().map(quote_prose).collect();
+        let text = "\n".repeat(above + before) + &quoted.join("\n");
+        let fields = yaml::spellings(&text).map_err(|error| StoreError::Damaged {
+            path: path.to_owned(),
+            line: error.line,
+            reason: format!("the front matter is not valid YAML: {error}"),
         })?;
         let fields = fields.into_iter().map(|(key, texts)| (key_name(&key), texts)).collect();
         if yaml.is_empty()

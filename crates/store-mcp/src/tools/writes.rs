@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use autopilot_core::text::check_name;
 use autopilot_core::{
-    Checkpoint, CostOrigin, CostRecord, Entry, EntryKind, Invalid, NewProject, ProjectId, Receipt,
-    Record, State, StoreError, Tokens, time,
+    Checkpoint, CheckpointQuery, CostOrigin, CostRecord, Entry, EntryKind, Invalid, NewProject,
+    ProjectId, Receipt, Record, Stamp, State, StoreError, Tokens, time,
 };
+use jiff::SignedDuration;
 
 use super::reads::project_key;
 use super::registry::plain_words;
@@ -17,6 +18,9 @@ use crate::contract::{
     Registered, Saved, Written,
 };
 use crate::protocol::Peer;
+
+/// A laptop whose clock is set to the wrong zone can still write. A wrong year can't.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(24);
 
 pub(super) async fn project_register(
     caller: Arc<impl Caller>,
@@ -75,7 +79,26 @@ async fn write(
     record.check()?;
     let stamp = record.stamp_mut();
     stamp.lane = caller.lane(stamp.lane.take());
+    check_time(caller, project, stamp).await?;
     caller.write(project, record).await
+}
+
+/// Refuses a time far ahead, unless a checkpoint is there already and this record only follows it.
+async fn check_time(
+    caller: &impl Caller,
+    project: Option<ProjectId>,
+    stamp: &Stamp,
+) -> ToolResult<()> {
+    let Err(invalid) = stamp.check_past(CLOCK_SLACK) else { return Ok(()) };
+    let query = CheckpointQuery::Latest(stamp.lane.clone());
+    let latest = match caller.project_to_read(project).await? {
+        Some(project) => caller.store().checkpoint_load(project, &query).await?,
+        None => None,
+    };
+    match latest {
+        Some(latest) if stamp.created_at <= time::just_after(latest.stamp.created_at) => Ok(()),
+        _ => Err(invalid.into()),
+    }
 }
 
 /// `state` with the phase and task that were given beside it. Those that it has already stand.

@@ -23,6 +23,9 @@ pub(super) async fn restore(file: &Path, settings: &Settings, ctx: &Context) -> 
     ctx.out.warn(
         "tokens revoked and users disabled since the backup work again: check `autopilot admin token list`",
     );
+    ctx.out.warn(
+        "what came after the backup is missing: have everyone run `autopilot sync --retry` in their projects",
+    );
     report("Restored", rows, "from", file, ctx)
 }
 
