@@ -65,7 +65,7 @@ fn a_plan_that_cannot_be_flown_is_refused_with_the_cause() {
         ("depends_on: [7]", "route-02.md: route 1.2 depends on route 1.7, which is missing"),
         ("wave: first", "route-02.md:3: `wave` must be a number, not `first`"),
         ("wave: [1, 5]", "route-02.md:3: `wave` must be a number, not `1, 5`"),
-        ("name: a: b", "route-02.md:3: the front matter is not valid YAML"),
+        ("name: [a] b", "route-02.md:3: the front matter is not valid YAML"),
     ] {
         let sandbox = Sandbox::new();
         write_route(&sandbox, 1, 1, "depends_on: [2]");
@@ -150,7 +150,7 @@ fn a_route_that_is_in_no_phase_is_refused_and_not_left_out() {
         let cause = format!("{file}:1: this route is in no phase");
         with(file, numbered).run(&["takeoff", "--dry-run"]).fails(1, &cause);
     }
-    with("phases/001/second.md", "---\nplan: 2\nname: a: b\n---\n")
+    with("phases/001/second.md", "---\nplan: 2\nname: [a] b\n---\n")
         .run(&["takeoff", "--dry-run"])
         .fails(1, "second.md:3");
     with("phases/001/route-02.md", "\n")
