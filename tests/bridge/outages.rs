@@ -88,10 +88,13 @@ fn the_bridge_outlasts_a_restart_of_the_tower(setup: Setup) {
     rig.restart_tower();
     let cancel = wait_for("a cancellation", || server.received("notifications/cancelled").pop());
     assert_eq!(cancel["requestId"], call.id);
-    caller.wait_for_tools(2);
-    caller.echoes("notes");
+    // For a moment, a replica may still list the tools that it had from one that was killed.
+    wait_for("a call to get through", || {
+        let reply = caller.call("bridge--notes--echo", json!({ "text": "back" })).next();
+        (reply["result"]["content"][0]["text"] == "back").then_some(())
+    });
     assert_eq!(server.received("initialize").len(), 1);
-    assert_eq!(rig.laptop.status()["transport"], setup.transport);
+    rig.laptop.status_when("the transport", |status| status["transport"] == setup.transport);
 }
 
 fn stopping_the_bridge_ends_its_calls_and_tells_the_tower(setup: Setup) {
