@@ -41,11 +41,8 @@ impl Drop for Runtime {
 
 /// A runtime on this thread alone, which is the quickest to start.
 pub(crate) fn runtime() -> CliResult<Runtime> {
-    start(&mut tokio::runtime::Builder::new_current_thread())
-}
-
-pub(crate) fn start(runtime: &mut tokio::runtime::Builder) -> CliResult<Runtime> {
-    runtime.enable_all().build().map(|runtime| Runtime(Some(runtime))).map_err(|error| {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map(|runtime| Runtime(Some(runtime))).map_err(|error| {
         CliError::new(Exit::Failed, format!("can't start the async runtime: {error}"))
     })
 }

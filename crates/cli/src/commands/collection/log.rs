@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// Only calls through this collection; of another user's (OWNER/NAME), you see your own calls
     collection: Option<String>,
     /// How many of the latest calls to show; 0 is all
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = crate::args::limit)]
     limit: usize,
     /// Only calls since a date, an instant or an age such as 2h
     #[arg(long, value_name = "T")]
@@ -61,7 +61,6 @@ pub(super) async fn run(args: Args, tower: &Client, out: Output) -> CliResult {
         Some(name) => format!("collections/{}/calls", tower.collection(name).await?.id),
         None => "user/bridge/calls".into(),
     };
-    let limit = if args.limit == 0 { usize::MAX } else { args.limit };
     let mut query = CallQuery {
         caller: args.caller,
         tool: args.tool,
@@ -71,11 +70,11 @@ pub(super) async fn run(args: Args, tower: &Client, out: Output) -> CliResult {
     };
     let mut calls: Vec<LoggedCall> = Vec::new();
     loop {
-        query.limit = Some(limit - calls.len());
+        query.limit = Some(args.limit - calls.len());
         let page: Page<_> = tower.send(tower.request(Method::GET, &path).query(&query)).await?;
         calls.extend(page.items);
         query.cursor = page.next_cursor;
-        if query.cursor.is_none() || calls.len() >= limit {
+        if query.cursor.is_none() || calls.len() >= args.limit {
             break;
         }
     }
